@@ -1,0 +1,1 @@
+"""The outside world: processes, files, nvcc, GPUs and the environment."""

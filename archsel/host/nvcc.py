@@ -1,0 +1,119 @@
+"""Finds nvcc, and asks it what it builds."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..arch import Arch, Toolkit
+from ..diagnostics import ArchselError, Span
+from .process import Child, is_program, program, which
+
+PathArgument = str | os.PathLike[str]
+
+SEARCHED = "CUDACXX, CUDA_HOME, CUDA_PATH, PATH, the conda prefix, NVIDIA's pip wheels and the usual folders"
+VARIABLES = ("CUDACXX", "CUDA_HOME", "CUDA_PATH")
+_BUILD_ENVIRONMENT = r"build-env-|[\\/]builds-v[0-9]"  # pip's and build's; uv's
+
+
+class Found(NamedTuple):
+    path: str
+    how: str
+
+
+def find(explicit: PathArgument | None = None) -> Found | None:
+    """The first nvcc in the documented order. A wrong setting is an error, not a reason to look further."""
+    for name, value in [("--nvcc", os.fspath(explicit or "")), *_settings()]:
+        if value.strip():
+            path = _at(name, value)
+            if not path:
+                message = f"{name} leads to no nvcc"
+                raise ArchselError("bad-nvcc-path", message, "correct it, or leave it unset", Span(name, value))
+            return Found(path, name)
+    return next(_unasked(), None)
+
+
+def require(explicit: PathArgument | None = None) -> Found:
+    found = find(explicit)
+    if not found:
+        help = "pass --nvcc PATH, or install archsel's nvcc extra"
+        raise ArchselError("no-nvcc", f"no nvcc was found; tried {SEARCHED}", help)
+    return found
+
+
+def every() -> Iterator[Found]:
+    yield from (Found(path, name) for name, value in _settings() if value.strip() and (path := _at(name, value)))
+    yield from _unasked()
+
+
+def _settings() -> list[tuple[str, str]]:
+    return [(name, os.environ.get(name, "")) for name in VARIABLES]
+
+
+def _at(setting: str, value: str) -> str | None:
+    value = os.path.expanduser(value.strip().strip('"'))
+    options = [program(os.path.join(value, "bin"), "nvcc")]
+    if setting in ("--nvcc", "CUDACXX"):
+        options += [value, *which(value), value.split(" -")[0]]  # CMake lets flags follow the compiler
+    return next((_unlinked(path) for path in options if is_program(path)), None)
+
+
+def _unlinked(path: str) -> str:
+    """Called through a link in another folder, nvcc loses its headers. A link to ccache must stay one."""
+    real = os.path.realpath(path)
+    return real if os.path.islink(path) and os.path.basename(real).startswith("nvcc") else os.path.abspath(path)
+
+
+def _unasked() -> Iterator[Found]:
+    def under(roots: list[str], how: str) -> list[Found]:
+        paths = (program(os.path.join(root, "bin"), "nvcc") for root in roots)
+        return [Found(_unlinked(path), how) for path in paths if is_program(path)]
+
+    isolated = [entry for entry in sys.path if re.search(_BUILD_ENVIRONMENT, entry)]
+    yield from under(_wheel_roots(isolated), "pip build environment")
+    yield from (Found(_unlinked(path), "PATH") for path in which("nvcc"))
+    if conda := os.environ.get("CONDA_PREFIX"):
+        yield from under([conda, os.path.join(conda, "Library")], "conda prefix")
+    yield from under(_wheel_roots(sys.path), "pip wheels")
+    if sys.platform == "win32":
+        installs = os.path.join(os.environ.get("PROGRAMFILES", ""), "NVIDIA GPU Computing Toolkit", "CUDA")
+        yield from under(_newest_first(installs, "v"), "usual folder")
+    else:
+        yield from under(["/usr/local/cuda", "/opt/cuda", *_newest_first("/usr/local", "cuda-")], "usual folder")
+
+
+def _wheel_roots(import_paths: list[str]) -> list[str]:
+    return [root for entry in import_paths for root in _newest_first(os.path.join(entry, "nvidia"), "cu")]
+
+
+def _newest_first(folder: str, prefix: str) -> list[str]:
+    versions = (
+        [name for name in os.listdir(folder) if re.fullmatch(rf"{prefix}[0-9.]+", name)]
+        if os.path.isdir(folder)
+        else []
+    )
+    versions.sort(key=lambda name: [int(part) for part in re.findall("[0-9]+", name)], reverse=True)
+    return [os.path.join(folder, name) for name in versions]
+
+
+def ask(found: Found) -> tuple[Toolkit, str]:
+    """The toolkit, and nvcc's full version. Unlike --list-gpu-code, --help lists the a and f targets too."""
+    with Child([found.path, "--version"]) as first, Child([found.path, "--help"]) as second:
+        banner = first.finish()
+        version = re.search(r"release ([0-9]+)\.([0-9]+)(?:, V([0-9.]+))?", banner.output)
+        if banner.failure or not version:
+            raise _broken(found, "--version " + (banner.complaint if banner.failure else "names no CUDA release"))
+        usage = second.finish()
+    archs = frozenset(map(Arch.of, re.findall(r"'sm_([0-9]{2,3}[af]?)'", usage.output)))
+    if usage.failure or not archs:
+        raise _broken(found, "--help " + (usage.complaint if usage.failure else "lists no targets"))
+    return Toolkit((int(version[1]), int(version[2])), archs, found.path), version[3] or f"{version[1]}.{version[2]}"
+
+
+def _broken(found: Found, what: str) -> ArchselError:
+    code = "bad-nvcc-path" if found.how in ("--nvcc", *VARIABLES) else "broken-nvcc"
+    help = "repair it, pick another with --nvcc, or pass --cuda X.Y"
+    return ArchselError(code, f"{found.path} (from {found.how}) is not a working nvcc: {what}", help)

@@ -1,0 +1,106 @@
+"""The one process runner: never a shell, always a timeout, and no descendant left behind."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+QUERY_TIMEOUT = 15.0
+MAX_OUTPUT = 16 << 20
+
+
+class Outcome(NamedTuple):
+    output: str  # stdout and stderr together
+    failure: str  # empty after exit code 0; else such as "exited with 2"
+
+    @property
+    def complaint(self) -> str:
+        """The failure, with the start of what the tool said."""
+        said = " ".join(self.output[:1000].split())[:200]
+        return f'{self.failure}: "{said}"' if said else self.failure
+
+
+class Child:
+    """A process that runs while the caller does other work. Leaving the `with` block ends it."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        self._output = b""
+        self._process: subprocess.Popen[bytes] | None = None
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=os.environ | dict(env or {}),
+                start_new_session=True,  # so that a wrapper's or a compiler's own children can be ended with it
+            )
+        except OSError as error:
+            self._start_failure = f"could not be started ({error.strerror})"
+            return
+        self._reader = threading.Thread(target=self._read, args=[self._process], daemon=True)
+        self._reader.start()
+
+    def _read(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdout
+        with process.stdout:
+            self._output = process.stdout.read(MAX_OUTPUT + 1)
+        if len(self._output) <= MAX_OUTPUT:
+            process.wait()
+
+    def finish(self, timeout: float | None = None, stdin: bytes = b"") -> Outcome:
+        if not self._process:
+            return Outcome("", self._start_failure)
+        timeout = timeout or QUERY_TIMEOUT
+        assert self._process.stdin
+        with contextlib.suppress(OSError), self._process.stdin:  # it may have exited already
+            self._process.stdin.write(stdin)
+        self._reader.join(timeout)
+        code = self._process.returncode
+        if self._reader.is_alive():
+            failure = f"gave no answer in {timeout:g} s"
+        elif len(self._output) > MAX_OUTPUT:
+            failure = f"printed more than {MAX_OUTPUT >> 20} MB"
+        else:
+            failure = "" if code == 0 else f"crashed with signal {-code}" if code < 0 else f"exited with {code}"
+        return Outcome(self._output.decode(errors="replace"), failure)
+
+    def __enter__(self) -> Child:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._process:
+            return
+        if self._reader.is_alive() or self._process.returncode is None:
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                if sys.platform == "win32":
+                    self._process.kill()
+                else:
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait(5)  # one stuck in the GPU driver cannot be reaped
+        assert self._process.stdin
+        self._process.stdin.close()
+
+
+def run(command: Sequence[str], timeout: float | None = None) -> Outcome:
+    with Child(command) as child:
+        return child.finish(timeout)
+
+
+def which(name: str) -> list[str]:
+    """Every match on PATH, in order; shutil.which gives only the first."""
+    return [path for folder in os.get_exec_path() if folder and is_program(path := program(folder, name))]
+
+
+def program(folder: str, name: str) -> str:
+    return os.path.join(folder, f"{name}.exe" if sys.platform == "win32" else name)
+
+
+def is_program(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)

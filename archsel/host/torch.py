@@ -1,0 +1,38 @@
+"""An installed PyTorch, read from its files: importing it takes seconds."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ..arch import Toolkit
+from ..diagnostics import ArchselError
+from ..versions import parse_cuda
+
+
+class Torch(NamedTuple):
+    folder: Path
+    version: str
+    cuda: str | None  # None in a build for the CPU or ROCm
+
+    def matches(self, toolkit: Toolkit) -> bool:
+        return self.cuda is not None and parse_cuda(self.cuda)[0] == toolkit.release[0]
+
+
+def installed() -> Torch:
+    spec = importlib.util.find_spec("torch")
+    if not spec or not spec.origin:
+        help = "install it; under pip, also pass --no-build-isolation"
+        raise ArchselError("no-torch", "torch is not installed for this Python", help)
+    folder = Path(spec.origin).parent
+    values = dict(re.findall(r"""^(\w+)[^=\n]*= *['"]([^'"]+)""", _read(folder / "version.py"), re.M))
+    return Torch(folder, values.get("__version__", "of unknown version"), values.get("cuda"))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8", errors="replace")
+    except OSError as error:
+        raise ArchselError("no-torch", f"cannot read {path}: {error.strerror}", "reinstall torch") from None

@@ -1,0 +1,29 @@
+"""Scripts that load NVIDIA's libraries in a child process, where a hang, a crash or a banner does no harm.
+
+They are run by path and import nothing of archsel. Each prints one line: MARK, then JSON.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+from ..process import Outcome
+
+MARK = "archsel-answer:"
+TIMEOUT = 30.0
+
+
+def command(script: str, *arguments: str) -> list[str]:
+    return [sys.executable, os.path.join(os.path.dirname(__file__), f"{script}.py"), MARK, *arguments]
+
+
+def answer(outcome: Outcome) -> dict[str, Any]:
+    """What the worker said; it has "error" if it failed."""
+    _, marked, rest = outcome.output.partition(MARK)
+    if not marked or "\n" not in rest:
+        return {"error": outcome.complaint or "gave no answer"}
+    result: dict[str, Any] = json.loads(rest.partition("\n")[0])
+    return result

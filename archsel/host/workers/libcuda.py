@@ -1,0 +1,108 @@
+"""Speaks to the CUDA driver API. The modes are "version", "list" and "launch".
+
+"launch" starts the driver, then reads from stdin a JSON object of fatbin paths to kernel names. Each kernel takes
+one pointer to THREADS 16-bit values, which are saved beside the fatbin as KERNEL.GPU_INDEX.
+"""
+
+import ctypes
+import json
+import sys
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
+from pathlib import Path
+from typing import Any
+
+BLOCK = 256
+THREADS = BLOCK * BLOCK
+NO_DEVICE = "CUDA_ERROR_NO_DEVICE"
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+BINARY_VERSION = 6
+JIT_INFO_LOG, JIT_INFO_LOG_SIZE, JIT_LOG_VERBOSE = 3, 4, 12
+
+
+class DriverError(Exception):
+    pass
+
+
+class Driver:
+    def __init__(self) -> None:
+        self.library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+    def call(self, function: str, *arguments: object) -> None:
+        if status := getattr(self.library, function)(*arguments):
+            name = c_char_p()
+            self.library.cuGetErrorName(status, byref(name))
+            raise DriverError(name.value.decode() if name.value else f"CUDA error {status}")
+
+    def number(self, function: str, *arguments: object) -> int:
+        result = c_int()
+        self.call(function, byref(result), *arguments)
+        return result.value
+
+    def handle(self, function: str, *arguments: object) -> c_void_p:
+        result = c_void_p()
+        self.call(function, byref(result), *arguments)
+        return result
+
+    def devices(self) -> list[int]:
+        try:
+            self.call("cuInit", 0)
+        except DriverError as error:
+            if str(error) == NO_DEVICE:
+                return []
+            raise
+        return [self.number("cuDeviceGet", index) for index in range(self.number("cuDeviceGetCount"))]
+
+    def describe(self, device: int) -> dict[str, Any]:
+        name = create_string_buffer(256)
+        self.call("cuDeviceGetName", name, len(name), device)
+        major, minor = (
+            self.number("cuDeviceGetAttribute", key, device) for key in (CAPABILITY_MAJOR, CAPABILITY_MINOR)
+        )
+        return {"capability": major * 10 + minor, "name": name.value.decode(errors="replace")}
+
+    def launch(self, fatbin: Path, kernels: list[str], index: int) -> dict[str, Any]:
+        # The log stays empty unless the driver compiles PTX, provided that its cache is off and loading is eager.
+        log = create_string_buffer(4096)
+        options = (c_int * 3)(JIT_INFO_LOG, JIT_INFO_LOG_SIZE, JIT_LOG_VERBOSE)
+        values = (c_void_p * 3)(ctypes.addressof(log), len(log), 1)
+        module = self.handle("cuModuleLoadDataEx", fatbin.read_bytes(), len(options), options, values)
+        memory, result = c_uint64(), create_string_buffer(2 * THREADS)
+        self.call("cuMemAlloc_v2", byref(memory), c_size_t(len(result)))
+        parameters = (c_void_p * 1)(ctypes.addressof(memory))
+        for kernel in kernels:
+            function = self.handle("cuModuleGetFunction", module, kernel.encode())
+            self.call("cuMemsetD8_v2", memory, 0, c_size_t(len(result)))
+            self.call("cuLaunchKernel", function, BLOCK, 1, 1, BLOCK, 1, 1, 0, None, parameters, None)
+            self.call("cuMemcpyDtoH_v2", result, memory, c_size_t(len(result)))
+            fatbin.with_name(f"{kernel}.{index}").write_bytes(result.raw)
+        return {"jit": b"ptxas" in log.value, "binary": self.number("cuFuncGetAttribute", BINARY_VERSION, function)}
+
+
+def ask(mode: str) -> dict[str, Any]:
+    driver = Driver()
+    cuda = driver.number("cuDriverGetVersion")
+    devices = [] if mode == "version" else driver.devices()
+    gpus = [driver.describe(device) for device in devices]
+    if mode == "launch":
+        contexts = {}
+        for index, device in enumerate(devices):
+            try:
+                contexts[index] = driver.handle("cuDevicePrimaryCtxRetain", device)
+            except DriverError as error:
+                gpus[index]["error"] = str(error)
+        job = json.load(sys.stdin)
+        for index, context in contexts.items():
+            try:
+                driver.call("cuCtxSetCurrent", context)
+                gpus[index]["modules"] = [driver.launch(Path(path), kernels, index) for path, kernels in job.items()]
+            except DriverError as error:
+                gpus[index]["error"] = str(error)
+    return {"cuda": [cuda // 1000, cuda % 1000 // 10], "gpus": gpus}
+
+
+if __name__ == "__main__":
+    try:
+        result = ask(sys.argv[2])
+    except (OSError, DriverError) as error:
+        result = {"error": f'"{error}"'}
+    print(sys.argv[1] + json.dumps(result), flush=True)

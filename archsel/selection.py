@@ -1,0 +1,93 @@
+"""Gathers the host's facts and resolves a spec against them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from . import versions
+from .arch import Arch, Detection, Toolkit, version_text
+from .diagnostics import ArchselError, Diagnostic, warning
+from .expand import Expander, Host
+from .host import environment
+from .host import nvcc as nvcc_finder
+from .host.nvcc import PathArgument
+from .plan import Plan
+from .resolve import narrow_ptx_warnings, preferring, resolve
+from .spec import SpecArgument, as_text, parse, parse_minimum
+
+GpusArgument = str | float | Iterable[str | float] | None
+
+
+def make_plan(
+    spec: SpecArgument = None,
+    *,
+    default: SpecArgument = None,
+    variable: str | None = None,
+    minimum: str | float | None = None,
+    prefer: SpecArgument = None,
+    dialect: str | None = None,
+    cuda: object = None,
+    nvcc: PathArgument | None = None,
+    gpus: GpusArgument = None,
+    fallback: str | None = "All",
+    drop_unsupported: bool = False,
+) -> Plan:
+    """`select`, but its warnings stay in the plan's notes."""
+    chosen = environment.choose_spec(spec, variable, default, dialect)
+    notes = environment.surprises(chosen)
+    toolkit = find_toolkit(cuda, nvcc, notes)
+    stand_in = named_gpus(gpus, notes)
+    host = Host(toolkit, None, lambda: stand_in or detect_gpus(), environment.manual(), fallback or "none")
+    picks, remarks = resolve(
+        chosen,
+        host,
+        minimum=parse_minimum(minimum),
+        lenient=chosen.source == environment.DEFAULT,
+        drop_unsupported=drop_unsupported,
+    )
+    picks, upgrades = preferring(picks, _preferred(prefer, toolkit), toolkit)
+    if not toolkit:
+        notes.append(
+            warning("no-nvcc", "no nvcc was found, so the targets are unchecked", "pass --cuda X.Y or --nvcc PATH")
+        )
+    return Plan(picks, [*notes, *remarks, *upgrades, *narrow_ptx_warnings(sorted(picks))], toolkit, chosen.source)
+
+
+def find_toolkit(cuda: object, nvcc: PathArgument | None, notes: list[Diagnostic]) -> Toolkit | None:
+    if cuda and not nvcc:
+        return versions.catalog_toolkit(cuda, notes)
+    found = nvcc_finder.find(nvcc)
+    if not found:
+        return None
+    toolkit, _ = nvcc_finder.ask(found)
+    if cuda and (wanted := versions.parse_cuda(cuda)) != toolkit.release:
+        message = f"--cuda says {version_text(wanted)}, but {toolkit.nvcc} is {toolkit}"
+        raise ArchselError("bad-argument", message, "drop --cuda, or point --nvcc at that toolkit")
+    return toolkit
+
+
+def named_gpus(gpus: GpusArgument, notes: list[Diagnostic]) -> Detection | None:
+    if gpus is None:
+        return None
+    if not (names := as_text(gpus)):
+        return Detection((), "no GPU was named")
+    from .products import find_gpus
+
+    return Detection(find_gpus([names], notes))
+
+
+def detect_gpus() -> Detection:
+    from .host.gpus import detect  # a spec of plain numbers asks nobody
+
+    return detect()
+
+
+def _preferred(prefer: SpecArgument, toolkit: Toolkit | None) -> list[Arch]:
+    archs = []
+    for request in Expander(Host(toolkit)).requests(parse(as_text(prefer), "prefer")):
+        if not request.targets[0].arch.suffix:
+            raise ArchselError(
+                "bad-argument", "prefer takes a and f targets", "write it as in 9.0a 10.0f", request.span
+            )
+        archs.append(request.targets[0].arch)
+    return archs
