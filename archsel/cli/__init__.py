@@ -1,0 +1,59 @@
+"""The command line. Each command is a module here, loaded only when it runs."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import signal
+import sys
+from typing import Any
+
+import click
+
+from .. import __version__
+from ..diagnostics import BAD_INPUT, ArchselError
+from .output import remark
+
+COMMANDS = ("flags", "detect", "cub", "smoke")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        # Unwinding is what ends the child processes and removes the temporary files.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
+            return super().invoke(ctx)
+        except ArchselError as error:
+            remark(error.diagnostic)
+            sys.exit(error.exit_code)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            remark(ArchselError("system-error", str(error)).diagnostic)
+            sys.exit(BAD_INPUT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="archsel")
+def main() -> None:
+    """Turn CUDA architecture specs into nvcc flags, and check which GPUs a build runs on.
+
+    Exit codes: 0 fine, 1 a check failed or the toolkit cannot build the spec, 2 bad input, 3 could not be determined.
+
+    \b
+    Example:
+      archsel flags "8.0 8.6+PTX"
+    """

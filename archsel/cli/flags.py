@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from .. import render
+from ..diagnostics import ArchselError, Diagnostic
+from ..plan import as_json, explanation
+from ..selection import make_plan
+from . import options
+from .output import remark
+
+
+@click.command("flags")
+@click.option("--format", type=click.Choice([*render.FORMATS, "json"], False), default="nvcc", help="Default: nvcc.")
+@click.option("--explain", is_flag=True, help="Show on stderr which token asked for each target.")
+@click.option("--threads", type=click.IntRange(0), metavar="N", help="Have nvcc compile N targets at once.")
+@options.cub_namespace
+@options.half_defines
+@options.selection
+def command(
+    format: str, explain: bool, threads: int | None, cub_namespace: str | None, half_defines: bool, **selection: Any
+) -> None:
+    """Print the nvcc flags for a spec.
+
+    Without SPEC it reads TORCH_CUDA_ARCH_LIST, CUDA_ARCH_NAME or CUDAARCHS, and else builds for this machine's GPUs.
+
+    \b
+    Examples:
+      archsel flags "8.0 8.6+PTX"
+      archsel flags Ampere --cuda 12.8 --format cmake
+    """
+    if format in ("torch", "cmake") and (threads is not None or cub_namespace is not None or half_defines):
+        message = (
+            f"--format {format} holds only targets, so it cannot carry --threads, --cub-namespace or --half-defines"
+        )
+        raise ArchselError("cannot-express", message, "use --format nvcc or json")
+    plan = make_plan(**selection)
+    notes: list[Diagnostic] = []
+    flags = plan.flags(threads)
+    if cub_namespace is not None:
+        from ..probe.cub import toolkit_defines
+
+        flags += toolkit_defines(plan.toolkit, cub_namespace, notes)
+    if half_defines:
+        flags += render.HALF_DEFINES
+    if format == "json":
+        text = as_json(plan, flags, notes)
+    else:
+        text = " ".join(flags) if format == "nvcc" else plan.format(format)
+    if explain:
+        click.echo(explanation(plan), err=True)
+    remark(*plan.notes, *notes)
+    click.echo(text)

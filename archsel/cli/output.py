@@ -1,0 +1,42 @@
+"""Results go to stdout, remarks and progress to stderr."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+import click
+
+from ..diagnostics import Diagnostic, printable
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+
+
+def remark(*diagnostics: Diagnostic) -> None:
+    for diagnostic in diagnostics:
+        label, colon, rest = str(diagnostic).partition(":")
+        if not os.environ.get("NO_COLOR"):  # click drops the colour when stderr is no terminal
+            label = click.style(label, fg=_COLOURS[diagnostic.severity], bold=True)
+        click.echo(label + colon + rest, err=True)
+
+
+def print_json(document: Mapping[str, object]) -> None:
+    import json  # only --json pays for it
+
+    click.echo(json.dumps({"schema": 1, **document}, indent=2))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """One line that rewrites itself on a terminal, and is gone afterwards."""
+
+    def show(text: str) -> None:
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            click.echo(f"\r\x1b[K{printable(text)[:78]}", nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        show("")

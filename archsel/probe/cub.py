@@ -1,0 +1,146 @@
+"""Which CUB the compiler would pick, and how to wrap it in a namespace."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import catalog
+from ..arch import Toolkit
+from ..diagnostics import ArchselError, Diagnostic, Span, warning
+from ..host import compiler
+from ..host import nvcc as nvcc_finder
+from ..host.nvcc import PathArgument
+
+BF16_SORT_SINCE = 101300
+WRAPPING_SINCE = 101301
+
+_TAKEN = """cub thrust std cuda alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t
+char16_t char32_t class compl concept const consteval constexpr constinit const_cast continue co_await co_return
+co_yield decltype default delete do double dynamic_cast else enum explicit export extern false float for friend goto
+if inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public
+register reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template
+this thread_local throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t while xor
+xor_eq"""
+
+
+class Cub(NamedTuple):
+    number: int  # CUB_VERSION; 0 before 1.9.9, which has none
+    where: str
+
+    @property
+    def version(self) -> str | None:
+        return f"{self.number // 100000}.{self.number // 100 % 1000}.{self.number % 100}" if self.number else None
+
+    @property
+    def wraps_by_flag(self) -> bool:
+        return self.number >= WRAPPING_SINCE
+
+    def __str__(self) -> str:
+        return f"CUB {self.version or 'older than 1.9.9'}"
+
+
+def find(nvcc: PathArgument | None, include_dirs: Iterable[PathArgument] = (), flags: Sequence[str] = ()) -> Cub:
+    """Debian pairs nvcc with another CUB, and projects vendor their own, so the toolkit's version does not tell."""
+    folders = [Path(folder).expanduser() for folder in include_dirs]
+    for folder in folders:
+        if not folder.is_dir():
+            raise ArchselError("missing-file", f"the include folder {folder} does not exist")
+    if nvcc:
+        nvcc_finder.find(nvcc)  # a wrong path is an error even where the folders would do
+    if cub := _first_in(folders):
+        return cub
+    command = compiler.preprocessor_command(nvcc_finder.require(nvcc).path, flags)
+    folders += map(Path, compiler.include_folders(command))
+    if cub := _first_in(folders):
+        return cub
+    raise _no_cub(f"there is no CUB in {', '.join(map(str, folders))}")
+
+
+def _first_in(folders: list[Path]) -> Cub | None:
+    for folder in folders:
+        header = folder / "cub" / "version.cuh"
+        if header.is_file():
+            text = header.read_text("utf-8-sig", errors="replace")
+            number = re.search(r"^[ \t]*#[ \t]*define[ \t]+CUB_VERSION[ \t]+([0-9]{1,9})\b", text, re.M)
+            if not number:
+                raise ArchselError("corrupt-file", f"{header} defines no CUB_VERSION number")
+            return Cub(int(number[1]), str(header.parent))
+        if header.with_name("cub.cuh").is_file():
+            return Cub(0, str(header.parent))
+    return None
+
+
+def _no_cub(message: str) -> ArchselError:
+    help = "CUB ships with CUDA 11.0 and newer, and in pip's cuda-toolkit[cccl]; or pass --include-dir to `archsel cub`"
+    return ArchselError("no-cub", message, help)
+
+
+def checked(namespace: str) -> str:
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", namespace) or namespace in _TAKEN.split():
+        help = "use a C++ identifier that is no keyword and is unique to your library, such as mylib"
+        raise ArchselError("bad-namespace", "this cannot name a namespace", help, Span("namespace", namespace))
+    return namespace
+
+
+def _macro(thrust: bool) -> str:
+    return "THRUST_CUB_WRAPPED_NAMESPACE" if thrust else "CUB_WRAPPED_NAMESPACE"
+
+
+def defines(cub: Cub | None, namespace: str, thrust: bool = False) -> list[str]:
+    """`cub` is None when its version is unknown."""
+    flag = f"-D{_macro(thrust)}={checked(namespace)}"
+    if cub and not cub.wraps_by_flag:
+        raise too_old(cub, namespace)
+    return [flag]
+
+
+def too_old(cub: Cub, namespace: str) -> ArchselError:
+    return ArchselError(
+        "old-cub",
+        f"{cub} ignores CUB_WRAPPED_NAMESPACE, which starts at 1.13.1; it needs CUB_NS_PREFIX and CUB_NS_POSTFIX",
+        f"run `archsel cub --namespace {namespace} --header wrap.h`, and compile with -include wrap.h",
+    )
+
+
+def toolkit_defines(toolkit: Toolkit | None, namespace: str, notes: list[Diagnostic]) -> list[str]:
+    """For a real toolkit, or for one that the catalog stands in for."""
+    checked(namespace)
+    if toolkit and toolkit.nvcc:
+        return defines(find(toolkit.nvcc), namespace)
+    shipped = catalog.RELEASES[toolkit.release].cub if toolkit else None
+    if shipped == 0:
+        raise _no_cub(f"{toolkit} has no CUB")
+    if shipped is None:
+        message = "CUB's version is unknown, and before 1.13.1 it ignores CUB_WRAPPED_NAMESPACE"
+        notes.append(warning("unknown-cub", message, "run this where nvcc is installed, without --cuda"))
+    return defines(Cub(shipped, str(toolkit)) if shipped else None, namespace)
+
+
+def pytorch_warnings(namespace: str) -> list[Diagnostic]:
+    message = f"PyTorch adds no targets of its own once a flag contains 'arch', as the namespace {namespace} does"
+    return [warning("arch-in-flag", message, "pass plan.flags() with it, or rename it")] if "arch" in namespace else []
+
+
+def header(cub: Cub, namespace: str, thrust: bool = False) -> str:
+    """To be force-included. It decides by itself, so that it stays right when the toolkit changes."""
+    checked(namespace)
+    if thrust and not cub.wraps_by_flag:
+        raise ArchselError("old-cub", f"{cub} cannot wrap Thrust", "use CUB 1.13.1 or newer, or drop --thrust")
+    old_form = [f"#define CUB_NS_PREFIX namespace {namespace} {{", "#define CUB_NS_POSTFIX }"]
+    lines = ["// Written by `archsel cub`. Compile with -include FILE.", "#pragma once"]
+    if thrust:
+        lines += [f"#define {_macro(thrust)} {namespace}"]
+    elif cub.number:
+        lines += ["#include <cub/version.cuh>", f"#if CUB_VERSION >= {WRAPPING_SINCE}"]
+        lines += [f"#define {_macro(thrust)} {namespace}", "#else", *old_form, "#endif"]
+    else:
+        lines += [*old_form, f"#define CUB_NS_QUALIFIER ::{namespace}::cub"]
+    for library in ("cub", "thrust") if thrust else ("cub",):
+        lines += [
+            f"namespace {namespace} {{ namespace {library} {{}} }}",
+            f"namespace {library} = {namespace}::{library};",
+        ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,121 @@
+"""The facts behind `archsel detect`. A fact that is missing has an "error" with what was tried."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from .. import catalog
+from ..arch import Detection, Toolkit, dotted, version_text
+from ..diagnostics import ArchselError
+from ..host import compiler, environment, gpus, nvcc, torch
+from . import cub
+
+Facts = dict[str, Any]
+
+_VARIABLES = (
+    *environment.SPEC_VARIABLES,
+    *environment.MANUAL_VARIABLES,
+    *nvcc.VARIABLES,
+    *("CUDA_VISIBLE_DEVICES", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+)
+
+
+def survey(explicit_nvcc: str | None) -> Facts:
+    if explicit_nvcc:
+        nvcc.ask(nvcc.require(explicit_nvcc))  # a wrong argument is bad input; a wrong machine is what we report
+    toolkit: Toolkit | None = None
+    try:
+        found = nvcc.require(explicit_nvcc)
+        toolkit, version = nvcc.ask(found)
+    except ArchselError as error:
+        facts = {"nvcc": _missing(error), "host_compiler": {"error": "needs nvcc"}, "cub": {"error": "needs nvcc"}}
+    else:
+        others = {os.path.realpath(other.path): other for other in reversed([*nvcc.every()])}
+        others.pop(os.path.realpath(found.path), None)
+        shadowed = [{"path": other.path, "found_by": other.how} for other in reversed(others.values())]
+        facts = {
+            "nvcc": {"version": version, "path": found.path, "found_by": found.how, "shadows": shadowed},
+            "host_compiler": _attempt(lambda: _host_compiler(found.path)),
+            "cub": _attempt(lambda: _cub(found.path)),
+        }
+    return {
+        "platform": f"{platform.platform()}, Python {platform.python_version()}",
+        **facts,
+        **_gpus(),
+        "torch": _attempt(lambda: _torch(toolkit)),
+        "environment": {name: os.environ[name] for name in _VARIABLES if name in os.environ},
+    }
+
+
+def _missing(error: ArchselError) -> Facts:
+    span = error.diagnostic.span
+    return {"error": error.diagnostic.message + (f" ({span.text})" if span else "")}
+
+
+def _attempt(ask: Callable[[], Facts]) -> Facts:
+    try:
+        return ask()
+    except ArchselError as error:
+        return _missing(error)
+
+
+def _host_compiler(path: str) -> Facts:
+    command = compiler.preprocessor_command(path)[0]
+    facts = {"command": command, "version": compiler.describe(command), "accepted": True, "reason": None}
+    try:
+        compiler.check_accepted(path)
+    except ArchselError as error:
+        facts |= {"accepted": False, "reason": f"{error.diagnostic.message}; {error.diagnostic.help}"}
+    return facts
+
+
+def _cub(path: str) -> Facts:
+    found = cub.find(path)
+    return {"version": found.version, "path": found.where}
+
+
+def _torch(toolkit: Toolkit | None) -> Facts:
+    found = torch.installed()
+    return {"version": found.version, "cuda": found.cuda, "matches_nvcc": found.matches(toolkit) if toolkit else None}
+
+
+def _gpus() -> Facts:
+    """Asks every back end once, since a bug report wants to know where they disagree."""
+    answers: dict[str, Detection | gpus.CouldNotAskError] = {}
+    for name, ask in gpus.BACKENDS.items():
+        try:
+            answers[name] = ask()
+        except gpus.CouldNotAskError as error:
+            answers[name] = error
+
+    def replay(answer: Detection | gpus.CouldNotAskError) -> Callable[[], Detection]:
+        def ask() -> Detection:
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
+
+        return ask
+
+    visible = gpus.detect({name: replay(answer) for name, answer in answers.items()})
+    versions = (answer.driver for answer in answers.values() if isinstance(answer, Detection) and answer.driver)
+    driver: Facts = {"version": next(versions, None), "cuda": None}
+    try:
+        driver["cuda"] = version_text(gpus.driver_cuda())
+    except gpus.CouldNotAskError as error:
+        driver["error"] = f"driver API: {error}"
+    return {
+        "driver": driver,
+        "gpus": [
+            {"name": gpu.name, "capability": dotted(gpu.capability)}
+            | {feature: gpu.capability >= first for feature, first in catalog.FEATURES.items()}
+            for gpu in visible.gpus
+        ],
+        "no_gpus_because": visible.why_none or None,
+        "backends": {
+            name: {"gpus": len(answer.gpus)} if isinstance(answer, Detection) else {"error": str(answer)}
+            for name, answer in answers.items()
+        },
+    }
