@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable
 
-from .diagnostics import ArchselWarning, Diagnostic
+from .diagnostics import ArchselError, ArchselWarning, Diagnostic
 from .host.nvcc import PathArgument
 from .plan import Plan
 from .selection import GpusArgument, make_plan
@@ -50,6 +50,20 @@ def cub_flags(
     flags = cub.defines(cub.find(nvcc, _paths(include_dirs)), namespace, thrust)
     _warn(cub.pytorch_warnings(namespace))
     return flags
+
+
+def check_torch(plan: Plan) -> None:
+    """Raises unless the plan's toolkit has the major version that the installed torch was built with."""
+    from .host.torch import installed
+
+    torch = installed()
+    if not plan.toolkit:
+        raise ArchselError("no-nvcc", "there is no nvcc to compare with torch", "set CUDA_HOME")
+    if not torch.matches(plan.toolkit):
+        built = f"with CUDA {torch.cuda}" if torch.cuda else "without CUDA"
+        message = f"torch {torch.version} was built {built}, but {plan.toolkit.nvcc or 'the toolkit'} is {plan.toolkit}"
+        help = f"install a torch for CUDA {plan.toolkit.release[0]}, or point CUDA_HOME at torch's toolkit"
+        raise ArchselError("torch-mismatch", message, help)
 
 
 def _paths(paths: PathArgument | Iterable[PathArgument]) -> list[str]:

@@ -45,6 +45,14 @@ class Span(NamedTuple):
         return [head + tail, " " * len(head) + "^" * max(1, min(len(self.word), len(tail)))]
 
 
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 class Diagnostic(NamedTuple):
     """One remark. `severity` is "note", "warning" or "error"; `code` is stable, `message` is for people."""
 
@@ -53,15 +61,21 @@ class Diagnostic(NamedTuple):
     message: str
     help: str = ""
     span: Span | None = None
+    place: Place | None = None
 
-    def to_dict(self) -> dict[str, str]:
-        return {"code": self.code, "severity": self.severity, "message": self.message, "help": self.help}
+    def at(self, place: Place) -> Diagnostic:
+        return self._replace(place=self.place or place)
+
+    def to_dict(self) -> dict[str, object]:
+        facts = {"code": self.code, "severity": self.severity, "message": self.message, "help": self.help}
+        return {**facts, **(self.place._asdict() if self.place else {})}
 
     def __str__(self) -> str:
         details = self.span.underlined() if self.span else []
         if self.help:
             details += f"help: {self.help}".splitlines()
-        return "\n  ".join(map(printable, [f"{self.severity}[{self.code}]: {self.message}", *details]))
+        where = f"{self.place}: " if self.place else ""
+        return "\n  ".join(map(printable, [f"{self.severity}[{self.code}]: {where}{self.message}", *details]))
 
 
 def note(code: str, message: str, help: str = "") -> Diagnostic:
@@ -75,11 +89,13 @@ def warning(code: str, message: str, help: str = "", span: Span | None = None) -
 class ArchselError(Exception):
     """The base of every error. `code` is stable, and `exit_code` is what the command line exits with."""
 
-    def __init__(self, code: str, message: str, help: str = "", span: Span | None = None) -> None:
-        super().__init__(code, message, help, span)
+    def __init__(
+        self, code: str, message: str, help: str = "", span: Span | None = None, place: Place | None = None
+    ) -> None:
+        super().__init__(code, message, help, span, place)
         self.code = code
         self.exit_code = _EXIT_CODES.get(code, BAD_INPUT)
-        self.diagnostic = Diagnostic(code, "error", message, help, span)
+        self.diagnostic = Diagnostic(code, "error", message, help, span, place)
 
     def __str__(self) -> str:
         return str(self.diagnostic)

@@ -10,17 +10,18 @@ from .arch import Arch, Detection, Gpu, Target, Toolkit, machine_code, ptx
 from .diagnostics import ArchselError, Diagnostic, Span, warning
 from .spec import Spec, Token, parse, toolkit_version_error
 
-MAX_TOKENS = 50_000  # presets that name each other could otherwise multiply without end
+MAX_PRESETS = 100  # presets that name each other could otherwise multiply without end
 
 
 class Host(NamedTuple):
     """The outside world, asked only when a token needs it. Without a part, the token is refused."""
 
     toolkit: Toolkit | None
-    preset: Callable[[str, Span], Spec] | None = None
+    preset: Callable[[str, Span, Toolkit | None, str], tuple[Spec, str]] | None = None
     detect: Callable[[], Detection] | None = None
     manual: tuple[str, str] | None = None  # CUDA_ARCH_BIN and CUDA_ARCH_PTX
     fallback: str = "All"
+    folder: str = ""  # where relative preset paths start
 
 
 class Request(NamedTuple):
@@ -37,14 +38,11 @@ class Expander:
         self.host = host
         self.notes: list[Diagnostic] = []
         self._within: list[str] = []
-        self._budget = MAX_TOKENS
+        self._presets_read = 0
 
     def requests(self, spec: Spec) -> Iterator[Request]:
         self.notes += spec.notes
         for token in spec.tokens:
-            self._budget -= 1
-            if self._budget < 0:
-                raise ArchselError("too-large", f"the spec expands to more than {MAX_TOKENS:,} tokens")
             if token.word in self._within:
                 raise ArchselError("circular-spec", f"{token.word} leads back to itself", "", token.span)
             self._within.append(token.word)
@@ -55,22 +53,29 @@ class Expander:
     def _expand(self, token: Token, dialect: str) -> list[Request]:
         if token.targets:
             for target in token.targets:
-                _check_exists(target, self.host.toolkit, token.span)
+                check_exists(target, self.host.toolkit, token.span)
             return [Request(token.span, token.targets)]
         if token.word == "Manual":
             return self._manual(token)
         if token.word == "Auto":
             return self._auto(token, dialect)
-        if token.word.startswith("preset:"):
-            if not self.host.preset:
-                raise _not_here(token)
-            inner = self.requests(self.host.preset(token.word.removeprefix("preset:"), token.span))
-            targets = [target for request in inner for target in request.targets]
-        else:
-            targets = self._members(token, dialect)
+        targets = self._preset(token) if token.word.startswith("preset:") else self._members(token, dialect)
         if token.plus_ptx and (dialect == "caffe2" or not any(target.is_ptx for target in targets)):
             targets += _ptx_for(targets, every=dialect == "caffe2")
         return [Request(token.span, tuple(dict.fromkeys(targets)), token.word)]
+
+    def _preset(self, token: Token) -> list[Target]:
+        host = self.host
+        if not host.preset:
+            raise _not_here(token)
+        self._presets_read += 1
+        if self._presets_read > MAX_PRESETS:
+            raise ArchselError("too-large", f"the spec leads to more than {MAX_PRESETS} presets")
+        spec, folder = host.preset(token.word.removeprefix("preset:"), token.span, host.toolkit, host.folder)
+        self.host = host._replace(folder=folder)
+        targets = [target for request in self.requests(spec) for target in request.targets]
+        self.host = host
+        return targets
 
     def _members(self, token: Token, dialect: str) -> list[Target]:
         caffe2 = dialect == "caffe2"
@@ -163,7 +168,7 @@ def needs_toolkit(word: str, span: Span) -> ArchselError:
     )
 
 
-def _check_exists(target: Target, toolkit: Toolkit | None, span: Span) -> None:
+def check_exists(target: Target, toolkit: Toolkit | None, span: Span) -> None:
     """Refuses what no toolkit could ever build."""
     for arch in (target.arch, target.virtual):
         if arch not in catalog.ARCHS and not (toolkit and arch in toolkit.archs):

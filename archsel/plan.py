@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from . import catalog, render
+from . import catalog, render, subset
 from .arch import Target, Toolkit, names
 from .diagnostics import ArchselError, Diagnostic, one_of
 from .resolve import Picks, deduplicated
+from .spec import SpecArgument, as_text, parse, parse_minimum
 
 _THREADS_SINCE = (11, 2)
 
@@ -39,6 +40,17 @@ class Plan:
         if format == "json":
             return as_json(self, self.flags())
         return render.FORMATS[format](self._nonempty())
+
+    def subset(self, spec: SpecArgument = None, *, minimum: str | float | None = None) -> Plan:
+        """The plan for a kernel that has code for the targets in `spec`, or for those from `minimum` up."""
+        entries = parse(as_text(spec), "subset")
+        if entries.blank and not minimum:
+            raise ArchselError("bad-argument", "subset needs a spec or a minimum")
+        picks = self._picks if entries.blank else subset.matching(self._picks, entries, self.toolkit)
+        picks = subset.from_floor(picks, parse_minimum(minimum), self.toolkit)
+        return Plan(
+            picks, [*self.notes, *entries.notes, *subset.losses(self.targets, picks)], self.toolkit, self.source
+        )
 
     def supports(self, feature: str) -> bool:
         """Whether every target has "fp16", "bf16", "tf32" or "fp8"."""

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 
 from . import versions
 from .arch import Arch, Detection, Toolkit, version_text
-from .diagnostics import ArchselError, Diagnostic, warning
+from .diagnostics import ArchselError, Diagnostic, Span, warning
 from .expand import Expander, Host
 from .host import environment
 from .host import nvcc as nvcc_finder
 from .host.nvcc import PathArgument
 from .plan import Plan
 from .resolve import narrow_ptx_warnings, preferring, resolve
-from .spec import SpecArgument, as_text, parse, parse_minimum
+from .spec import Spec, SpecArgument, as_text, parse, parse_minimum
 
 GpusArgument = str | float | Iterable[str | float] | None
 
@@ -37,7 +37,7 @@ def make_plan(
     notes = environment.surprises(chosen)
     toolkit = find_toolkit(cuda, nvcc, notes)
     stand_in = named_gpus(gpus, notes)
-    host = Host(toolkit, None, lambda: stand_in or detect_gpus(), environment.manual(), fallback or "none")
+    host = Host(toolkit, load_preset, lambda: stand_in or detect_gpus(), environment.manual(), fallback or "none")
     picks, remarks = resolve(
         chosen,
         host,
@@ -74,6 +74,12 @@ def named_gpus(gpus: GpusArgument, notes: list[Diagnostic]) -> Detection | None:
     from .products import find_gpus
 
     return Detection(find_gpus([names], notes))
+
+
+def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> tuple[Spec, str]:
+    from .preset import spec_for  # YAML is slow to import
+
+    return spec_for(name, span, toolkit, folder)
 
 
 def detect_gpus() -> Detection:

@@ -14,13 +14,22 @@ from .output import remark
 
 @click.command("flags")
 @click.option("--format", type=click.Choice([*render.FORMATS, "json"], False), default="nvcc", help="Default: nvcc.")
+@click.option("--output", metavar="FILE", help="Write to a file for nvcc's --options-file, only if it changes.")
+@click.option("--subset", metavar="SPEC", help="Keep what one kernel has code for.")
 @click.option("--explain", is_flag=True, help="Show on stderr which token asked for each target.")
 @click.option("--threads", type=click.IntRange(0), metavar="N", help="Have nvcc compile N targets at once.")
 @options.cub_namespace
 @options.half_defines
 @options.selection
 def command(
-    format: str, explain: bool, threads: int | None, cub_namespace: str | None, half_defines: bool, **selection: Any
+    format: str,
+    output: str | None,
+    subset: str | None,
+    explain: bool,
+    threads: int | None,
+    cub_namespace: str | None,
+    half_defines: bool,
+    **selection: Any,
 ) -> None:
     """Print the nvcc flags for a spec.
 
@@ -37,6 +46,10 @@ def command(
         )
         raise ArchselError("cannot-express", message, "use --format nvcc or json")
     plan = make_plan(**selection)
+    if subset is not None:
+        plan = plan.subset(subset)
+    if not plan:
+        remark(*plan.notes)  # they say what the subset lost; flags() then refuses
     notes: list[Diagnostic] = []
     flags = plan.flags(threads)
     if cub_namespace is not None:
@@ -52,4 +65,9 @@ def command(
     if explain:
         click.echo(explanation(plan), err=True)
     remark(*plan.notes, *notes)
-    click.echo(text)
+    if output is None:
+        click.echo(text)
+    else:
+        from ..host.files import write_if_changed
+
+        write_if_changed(output, text + "\n")

@@ -6,41 +6,68 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..diagnostics import ArchselError
 from .process import Outcome, run
 
 COMPILE_TIMEOUT = 1800.0
+BUILD_TIMEOUT = 12 * 3600.0  # a user's own source can take hours
+
+
+class Folders(NamedTuple):
+    headers: list[str]
+    libraries: list[str]
+
+
+def _dry_run(nvcc: str, flags: Sequence[str] = ()) -> Outcome:
+    """nvcc's own path tells nothing of the toolkit: it may be a wrapper."""
+    outcome = run([nvcc, *flags, "--dryrun", "-E", "-x", "cu", os.devnull])
+    if outcome.failure:
+        raise compile_error(outcome)
+    return outcome._replace(output=outcome.output.replace("\\", "/")) if os.name == "nt" else outcome
+
+
+def folders(nvcc: str) -> Folders:
+    """The toolkit's own folders, for the host compiler and the linker."""
+    settings = dict(re.findall(r"^#\$ (\w+)=(.*)", _dry_run(nvcc).output, re.M))
+    words = shlex.split(" ".join(settings.get(name, "") for name in ("INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES")))
+    # pip's 13.0 and 13.1 name a lib64 that they do not have.
+    libraries = [
+        *_after("-L", words),
+        *(os.path.join(settings.get("TOP", "").strip(), lib) for lib in ("lib", "lib/x64")),
+    ]
+    return Folders(_after("-I", words) + _after("-isystem", words), list(filter(os.path.isdir, libraries)))
+
+
+def _after(flag: str, words: Sequence[str]) -> list[str]:
+    pairs = zip(words, [*words[1:], ""], strict=False)
+    return [os.path.normpath(word[len(flag) :] or following) for word, following in pairs if word.startswith(flag)]
 
 
 def preprocessor_command(nvcc: str, flags: Sequence[str] = ()) -> list[str]:
-    """What nvcc would run first. Its own path tells nothing of the toolkit: it may be a wrapper."""
-    outcome = run([nvcc, *flags, "--dryrun", "-E", "-x", "cu", os.devnull])
+    outcome = _dry_run(nvcc, flags)
     for line in outcome.output.splitlines():
         if line.startswith("#$ ") and "__CUDACC__" in line:
-            return shlex.split(line[3:].replace("\\", "/") if os.name == "nt" else line[3:])
-    raise compile_error(outcome if outcome.failure else outcome._replace(failure="printed no commands"))
+            return shlex.split(line[3:])
+    raise compile_error(outcome._replace(failure="printed no commands"))
 
 
 def include_folders(command: Sequence[str]) -> list[str]:
     """In the order that the compiler searches them."""
 
-    def after(flag: str) -> list[str]:
-        pairs = zip(command, [*command[1:], ""], strict=True)
-        return [os.path.normpath(word[len(flag) :] or following) for word, following in pairs if word.startswith(flag)]
-
     def listed(variable: str) -> list[str]:
         return [folder for folder in os.environ.get(variable, "").split(os.pathsep) if folder]
 
     system = [
-        *after("-isystem"),
+        *_after("-isystem", command),
         *listed("CPLUS_INCLUDE_PATH"),
         *listed("INCLUDE"),
         "/usr/local/include",
         "/usr/include",
     ]
     # -I does not move a system folder forward.
-    return [folder for folder in [*after("-I"), *listed("CPATH")] if folder not in system] + system
+    return [folder for folder in [*_after("-I", command), *listed("CPATH")] if folder not in system] + system
 
 
 def describe(compiler: str) -> str:

@@ -20,6 +20,13 @@ class Torch(NamedTuple):
     def matches(self, toolkit: Toolkit) -> bool:
         return self.cuda is not None and parse_cuda(self.cuda)[0] == toolkit.release[0]
 
+    def gencode_flags(self) -> str:
+        header = self.folder / "include" / "ATen" / "cuda" / "CUDAConfig.h"
+        flags = re.search(r'define NVCC_FLAGS_EXTRA "(.*arch=.*)"', _read(header)) if self.cuda else None
+        if not flags:
+            raise ArchselError("no-torch", f"torch {self.version} records no CUDA targets", "install a CUDA build")
+        return flags[1]
+
 
 def installed() -> Torch:
     spec = importlib.util.find_spec("torch")

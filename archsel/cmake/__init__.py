@@ -1,0 +1,1 @@
+"""The CMake module, Archsel.cmake, and the Python side that it calls."""
