@@ -1,7 +1,8 @@
 import os
+import sys
 
 import pytest
-from support import GPUS, NVCCS
+from support import GPUS, NVCCS, ROOT, run
 
 SETTINGS = """TORCH_CUDA_ARCH_LIST CUDA_ARCH_NAME CUDA_ARCH_BIN CUDA_ARCH_PTX CUDAARCHS CUDACXX CUDA_HOME CUDA_PATH
 NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS GITHUB_ACTIONS GITHUB_STEP_SUMMARY NO_COLOR CONDA_PREFIX"""
@@ -42,3 +43,16 @@ def fake(tmp_path, monkeypatch):
 @pytest.fixture
 def no_nvcc(monkeypatch):
     monkeypatch.setattr("archsel.host.nvcc._unasked", lambda: iter(()))
+
+
+@pytest.fixture(scope="session")
+def wheelhouse(tmp_path_factory):
+    """A folder with archsel's sdist, and the wheel that was built from it."""
+    pytest.importorskip("hatchling")
+    folder = tmp_path_factory.mktemp("wheelhouse")
+    run(sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder, cwd=ROOT)
+    sdist = next(folder.iterdir())
+    run(
+        sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "-w", folder, sdist
+    )
+    return folder

@@ -89,3 +89,8 @@ def dumped(path, toolkit=NVCCS[0]):
     images = re.findall(r"Fatbin (\w+) code:\n=+\n(?:.+\n)*?arch = sm_(\w+)", result.stdout)
     kinds = {"elf": "sm", "ptx": "compute", "nvvm": "lto"}
     return sorted(f"{kinds[kind]}_{arch}" for kind, arch in images)
+
+
+def example(name):
+    """Copies an example, alone, into the current folder."""
+    shutil.copytree(ROOT / "examples" / name, ".", dirs_exist_ok=True)
