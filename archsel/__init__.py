@@ -3,10 +3,10 @@
 The names in `__all__` here and in `archsel.setuptools` are public. Every other module is private.
 """
 
-from .api import check_torch, cub_flags, select
+from .api import check, check_torch, cub_flags, inspect, select
 from .arch import Target
 from .diagnostics import ArchselError, ArchselWarning
 from .plan import Plan
 
 __version__ = "1.0.0"
-__all__ = ["ArchselError", "ArchselWarning", "Plan", "Target", "check_torch", "cub_flags", "select"]
+__all__ = ["ArchselError", "ArchselWarning", "Plan", "Target", "check", "check_torch", "cub_flags", "inspect", "select"]

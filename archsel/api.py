@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from .diagnostics import ArchselError, ArchselWarning, Diagnostic
 from .host.nvcc import PathArgument
 from .plan import Plan
 from .selection import GpusArgument, make_plan
 from .spec import SpecArgument
+
+if TYPE_CHECKING:
+    from .reports.check import CheckReport
+    from .reports.inspect import InspectReport
 
 
 def select(
@@ -64,6 +69,44 @@ def check_torch(plan: Plan) -> None:
         message = f"torch {torch.version} was built {built}, but {plan.toolkit.nvcc or 'the toolkit'} is {plan.toolkit}"
         help = f"install a torch for CUDA {plan.toolkit.release[0]}, or point CUDA_HOME at torch's toolkit"
         raise ArchselError("torch-mismatch", message, help)
+
+
+def check(
+    spec: SpecArgument = None,
+    *,
+    gpus: GpusArgument = None,
+    driver: str | float | None = None,
+    level: str = "jit",
+    **selection: Any,
+) -> CheckReport:
+    """Which image each GPU would run. It also takes the other arguments of `select`.
+
+    Without `gpus` it judges this machine's, on its driver. The report is true when every GPU reaches `level`.
+    """
+    from .reports.check import check
+
+    report = check(spec, gpus, driver, level, selection)
+    _warn(report.notes)
+    return report
+
+
+def inspect(
+    paths: PathArgument | Iterable[PathArgument] = (),
+    *,
+    installed: bool = False,
+    only: str | Iterable[str] = (),
+    gpus: GpusArgument = None,
+    driver: str | float | None = None,
+    level: str = "partial",
+    require: SpecArgument = None,
+    cuda: object = None,
+) -> InspectReport:
+    """The targets in built files, and whether they run on `gpus`. The report is true when every check holds."""
+    from .reports.inspect import inspect
+
+    report = inspect(_paths(paths), installed, _paths(only), gpus, driver, level, require, cuda)
+    _warn(report.notes)
+    return report
 
 
 def _paths(paths: PathArgument | Iterable[PathArgument]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .arch import Arch, Pair, Toolkit, dotted, version_text
+from .arch import Arch, Pair, Target, Toolkit, dotted, version_text
 
 
 class Release(NamedTuple):
@@ -118,9 +118,12 @@ def renumbered(arch: Arch, toolkit: Toolkit | None) -> Arch:
     return arch
 
 
-def releases_building(*archs: Arch) -> list[Pair]:
-    """The releases that build at least one of these."""
-    return [version for version, kit in TOOLKITS.items() if any(renumbered(a, kit) in kit.archs for a in archs)]
+def renumbered_target(target: Target, toolkit: Toolkit | None) -> Target:
+    return Target(target.is_ptx, renumbered(target.arch, toolkit), renumbered(target.virtual, toolkit))
+
+
+def releases_building(arch: Arch) -> list[Pair]:
+    return [version for version, kit in TOOLKITS.items() if renumbered(arch, kit) in kit.archs]
 
 
 def release_range(releases: list[Pair]) -> str:

@@ -24,7 +24,7 @@ def resolve(
     picks: Picks = {}
     refusals = []
     for asked in expander.requests(spec):
-        request = asked._replace(targets=tuple(renumbered(target, toolkit) for target in asked.targets))
+        request = asked._replace(targets=tuple(catalog.renumbered_target(target, toolkit) for target in asked.targets))
         if request != asked and not lenient and not request.word:
             notes.append(_thor_warning(request, toolkit))
         kept = [target for target in request.targets if target.arch.number >= minimum and builds(toolkit, target)]
@@ -54,10 +54,6 @@ def add(picks: Picks, target: Target, askers: Iterable[str]) -> None:
     picks[target] = tuple(dict.fromkeys([*picks.get(target, ()), *askers]))
 
 
-def renumbered(target: Target, toolkit: Toolkit | None) -> Target:
-    return Target(target.is_ptx, catalog.renumbered(target.arch, toolkit), catalog.renumbered(target.virtual, toolkit))
-
-
 def builds(toolkit: Toolkit | None, target: Target) -> bool:
     """With no toolkit to ask, anything is taken to build."""
     if not toolkit:
@@ -79,7 +75,7 @@ def preferring(picks: Picks, preferred: list[Arch], toolkit: Toolkit | None) -> 
     """Upgrades plain machine code to the first preferred form of its number that the toolkit builds."""
     upgrades: dict[Target, Target] = {}
     for arch in preferred:
-        upgrade = renumbered(machine_code(arch), toolkit)
+        upgrade = catalog.renumbered_target(machine_code(arch), toolkit)
         plain = machine_code(Arch(upgrade.arch.number))
         if plain in picks and builds(toolkit, upgrade):
             upgrades.setdefault(plain, upgrade)
@@ -149,7 +145,9 @@ def _refusal(request: Request, cut: list[Target], toolkit: Toolkit | None, minim
     if first.virtual != first.arch.virtual:
         what += f" from {first.virtual.dotted}"
     wanted = [target for target in cut if target.arch.number >= minimum]
-    releases = [v for v, kit in catalog.TOOLKITS.items() if any(builds(kit, renumbered(t, kit)) for t in wanted)]
+    releases = [
+        v for v, kit in catalog.TOOLKITS.items() if any(builds(kit, catalog.renumbered_target(t, kit)) for t in wanted)
+    ]
     use = f"use {catalog.release_range(releases)}, " if releases else ""
     if request.gpu:
         return ArchselError("unsupported-gpu", f"{toolkit} cannot build for {what}", f"{use}or name the targets")

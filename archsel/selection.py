@@ -36,8 +36,8 @@ def make_plan(
     chosen = environment.choose_spec(spec, variable, default, dialect)
     notes = environment.surprises(chosen)
     toolkit = find_toolkit(cuda, nvcc, notes)
-    stand_in = named_gpus(gpus, notes)
-    host = Host(toolkit, load_preset, lambda: stand_in or detect_gpus(), environment.manual(), fallback or "none")
+    stand_in = _named_gpus(gpus, notes)
+    host = Host(toolkit, load_preset, lambda: stand_in or _detect_gpus(), environment.manual(), fallback or "none")
     picks, remarks = resolve(
         chosen,
         host,
@@ -66,7 +66,7 @@ def find_toolkit(cuda: object, nvcc: PathArgument | None, notes: list[Diagnostic
     return toolkit
 
 
-def named_gpus(gpus: GpusArgument, notes: list[Diagnostic]) -> Detection | None:
+def _named_gpus(gpus: GpusArgument, notes: list[Diagnostic]) -> Detection | None:
     if gpus is None:
         return None
     if not (names := as_text(gpus)):
@@ -82,7 +82,7 @@ def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> 
     return spec_for(name, span, toolkit, folder)
 
 
-def detect_gpus() -> Detection:
+def _detect_gpus() -> Detection:
     from .host.gpus import detect  # a spec of plain numbers asks nobody
 
     return detect()

@@ -6,13 +6,13 @@ from . import catalog, coverage
 from .arch import Target, Toolkit, names
 from .diagnostics import Diagnostic, note
 from .expand import Expander, Host
-from .resolve import Picks, add, builds, nearest_ptx, renumbered
+from .resolve import Picks, add, builds, nearest_ptx
 from .spec import Spec
 
 
 def matching(picks: Picks, spec: Spec, toolkit: Toolkit | None) -> Picks:
     requests = Expander(Host(toolkit)).requests(spec)
-    entries = [renumbered(target, toolkit) for request in requests for target in request.targets]
+    entries = [catalog.renumbered_target(target, toolkit) for request in requests for target in request.targets]
     entries = [entry for entry in entries if builds(toolkit, entry)]
     result: Picks = {}
     for target, askers in picks.items():

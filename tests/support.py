@@ -4,12 +4,13 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 import archsel
-from archsel.host import gpus, nvcc
+from archsel.host import compiler, gpus, nvcc
 
 ROOT = Path(__file__).parent.parent
 GPUS = gpus.detect()
@@ -86,7 +87,7 @@ def dumped(path, toolkit=NVCCS[0]):
     if "Invalid ELF" in result.stderr and toolkit.release <= (12, 1):
         pytest.skip("it compiled, but a current cuobjdump dies on this toolkit's code for 9.0")
     assert result.returncode == 0, result.stderr
-    images = re.findall(r"Fatbin (\w+) code:\n=+\n(?:.+\n)*?arch = sm_(\w+)", result.stdout)
+    images = re.findall(r"Fatbin (\w+) code:\n\s*=+\n(?:.+\n)*?\s*arch = sm_(\w+)", result.stdout)
     kinds = {"elf": "sm", "ptx": "compute", "nvvm": "lto"}
     return sorted(f"{kinds[kind]}_{arch}" for kind, arch in images)
 
@@ -94,3 +95,43 @@ def dumped(path, toolkit=NVCCS[0]):
 def example(name):
     """Copies an example, alone, into the current folder."""
     shutil.copytree(ROOT / "examples" / name, ".", dirs_exist_ok=True)
+
+
+def gencode(spec, toolkit=NVCCS[0]):
+    return archsel.select(spec, nvcc=toolkit.nvcc).flags()
+
+
+def launcher(name):
+    """A source whose C function `name` launches a kernel, and returns CUDA's error code."""
+    source = f'__global__ void {name}_k() {{}}\nextern "C" int {name}() {{ {name}_k<<<1, 1>>>();'
+    return write(f"{name}.cu", source + " int e = cudaGetLastError(); return e ? e : cudaDeviceSynchronize(); }\n")
+
+
+def library(path, sources, link="", flags=(), toolkit=NVCCS[0]):
+    """Compiles each of `sources`, a name and its spec, then links them for the spec `link`."""
+    for name, spec in sources.items():
+        run(toolkit.nvcc, "-c", "-Xcompiler=-fPIC", *flags, *gencode(spec, toolkit), launcher(name), "-o", f"{name}.o")
+    folders = [f"-L{folder}" for folder in compiler.folders(toolkit.nvcc).libraries]
+    targets = gencode(link, toolkit) if link else []
+    run(toolkit.nvcc, "-shared", *flags, *targets, *folders, *(f"{name}.o" for name in sources), "-o", path)
+    return Path(path).absolute()
+
+
+def wheel(path, members, compression=zipfile.ZIP_DEFLATED):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return str(path)
+
+
+# Each has what an H100 or H200 did with it.
+LINK_CASES = {
+    "a stub for other targets": ({"one": "9.0"}, "", [], "native"),
+    "only the stub fits": ({"one": "8.0"}, "9.0", [], "none"),
+    "relocatable PTX": ({"one": "8.0+PTX"}, "8.0+PTX", ["-rdc=true"], "jit"),
+    "relocatable, linked for other targets": ({"one": "9.0"}, "", ["-rdc=true"], "native"),
+    "files that differ": ({"one": "9.0", "two": "8.0"}, "", [], "partial"),
+    "relocatable, and only the stub fits": ({"one": "8.0"}, "9.0", ["-rdc=true"], "none"),
+    "relocatable files that differ": ({"one": "8.0 9.0", "two": "8.0"}, "8.0", ["-rdc=true"], "partial"),
+}

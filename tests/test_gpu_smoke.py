@@ -50,7 +50,7 @@ def test_jit_is_measured_not_predicted():
 
 @hopper
 def test_no_kernel_image_gives_the_fix():
-    said = cli("smoke", "8.0", expect=1).stderr
+    said = cli("smoke", "8.0", expect=1).stdout
     assert "no kernel image" in said
     assert '"8.0;9.0"' in said
 

@@ -6,12 +6,20 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import NoReturn, Protocol
 
 import click
 
-from ..diagnostics import Diagnostic, printable
+from ..diagnostics import CHECK_FAILED, Diagnostic, printable
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+
+
+class Report(Protocol):
+    @property
+    def notes(self) -> tuple[Diagnostic, ...]: ...
+
+    def to_dict(self) -> Mapping[str, object]: ...
 
 
 def remark(*diagnostics: Diagnostic) -> None:
@@ -26,6 +34,16 @@ def print_json(document: Mapping[str, object]) -> None:
     import json  # only --json pays for it
 
     click.echo(json.dumps({"schema": 1, **document}, indent=2))
+
+
+def finish(report: Report, as_json: bool) -> NoReturn:
+    """A failed check still prints its report, and the failures are part of it."""
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        click.echo(str(report))
+    remark(*(note for note in report.notes if note.severity != "error"))
+    sys.exit(0 if report else CHECK_FAILED)
 
 
 @contextmanager

@@ -66,8 +66,7 @@ def command(
         hint = " (--verbose shows them)" if result.warnings and not verbose else ""
         click.echo(f"compiled {names(plan.targets)} with {plan.toolkit}: {counted(result.warnings, 'warning')}{hint}")
         for run in result.runs:
-            click.echo("\n".join(_lines(run, verbose)))
-    remark(*failures)
+            click.echo("\n".join([*_lines(run, verbose), *([str(run.failure)] if run.failure else [])]))
     sys.exit(CHECK_FAILED if failures else 0)
 
 

@@ -1,0 +1,1 @@
+"""Reads GPU code out of built files, in pure Python."""

@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from ..reports.check import LEVELS, check
+from . import options
+from .output import finish
+
+
+@click.command("check")
+@options.driver
+@click.option("--level", type=click.Choice(LEVELS, False), default="jit", help="The least that passes. Default: jit.")
+@options.as_json
+@options.selection
+def command(spec: str, gpus: list[str] | None, driver: str | None, level: str, as_json: bool, **selection: Any) -> None:
+    """Tell which image each GPU would run for a spec.
+
+    It judges this machine's GPUs and driver, or those that you name; --gpu all charts every known capability.
+
+    \b
+    Example:
+      archsel check "8.0 8.6+PTX" --cuda 12.8 --gpu T4 --gpu H100 --driver 550
+    """
+    finish(check(spec, gpus, driver, level, selection), as_json)

@@ -1,0 +1,58 @@
+"""Holds the predictions to what the real driver does."""
+
+import json
+import sys
+
+import pytest
+from support import GPUS, LINK_CASES, NVCC, NVCCS, ROOT, gencode, library, run
+
+import archsel
+from archsel.host import workers
+from archsel.probe.smoke import DRIVER_SETTINGS
+
+pytestmark = pytest.mark.gpu
+
+SPECS = """7.5; 8.0 8.6 8.9; 9.0; 9.0a; 9.0 9.0a; 9.0(8.0); 10.0; 10.0f+PTX; 12.0+PTX; compute_75; 7.5+PTX 8.7+PTX;
+compute_89 compute_100; compute_90 compute_90a; compute_80 compute_90a; 8.9+PTX 9.0; 9.0 compute_90a; All"""
+
+
+@pytest.mark.parametrize("spec", [spec.strip() for spec in SPECS.split(";")])
+def test_check_predicts_the_image(spec, tmp_path):
+    fatbin = tmp_path / "k.fatbin"
+    run(NVCC, *gencode(spec), "-fatbin", ROOT / "archsel/probe/half.cu", "-o", fatbin)
+    job = json.dumps({str(fatbin): ["smoke_image"]})
+    said = run(*workers.command("libcuda", "launch"), input=job, env=DRIVER_SETTINGS).stdout
+    actual = json.loads(said.partition(workers.MARK)[2])["gpus"][0]
+    predicted = archsel.check(spec).gpus[0]
+    assert archsel.inspect(fatbin, gpus="auto").files[0].gpus[0].target == predicted.target
+    if predicted.verdict == "none":
+        assert actual["error"] == "CUDA_ERROR_NO_BINARY_FOR_GPU"
+    else:
+        (module,), (number, _, suffix) = actual["modules"], (tmp_path / "smoke_image.0").read_bytes()[:3]
+        image = f"compute_{number}" if module["jit"] else f"sm_{module['binary']}"
+        assert predicted.target == image + chr(suffix).strip("\0")
+
+
+@pytest.mark.skipif(any(gpu.capability != 90 for gpu in GPUS.gpus) or NVCCS[0].release < (11, 8), reason="for 9.0")
+@pytest.mark.parametrize("case", LINK_CASES)
+def test_inspect_predicts_which_libraries_run(case):
+    sources, link, flags, expected = LINK_CASES[case]
+    path = library("lib.so", sources, link, flags)
+
+    def runs(**env):
+        calls = (f"import ctypes, sys; sys.exit(ctypes.CDLL({str(path)!r}).{name}() != 0)" for name in sources)
+        return [
+            run(sys.executable, "-c", call, env=DRIVER_SETTINGS | env, expect=None).returncode == 0 for call in calls
+        ]
+
+    ran = runs()
+    actual = (
+        "none"
+        if not any(ran)
+        else "partial"
+        if not all(ran)
+        else "native"
+        if all(runs(CUDA_DISABLE_PTX_JIT="1"))
+        else "jit"
+    )
+    assert actual == expected == archsel.inspect(path, gpus="auto").files[0].gpus[0].verdict

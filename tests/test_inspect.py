@@ -1,0 +1,220 @@
+import os
+import random
+import shutil
+import struct
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support import (
+    KERNEL,
+    LINK_CASES,
+    NVCC,
+    cli,
+    cli_error,
+    cli_json,
+    codes,
+    dumped,
+    gencode,
+    launcher,
+    library,
+    refusal,
+    run,
+    wheel,
+    write,
+)
+
+import archsel
+
+COMPRESS = ["-Xfatbin=-compress-all"]
+
+
+def verdicts(path, gpu="H100", **options):
+    return [file.gpus[0].verdict for file in archsel.inspect(path, gpus=gpu, **options).files]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The bytes of a few real binaries."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("built"))
+        library("mixed.so", {"one": "8.0 9.0", "two": "8.0"})
+        library("rdc.so", {"three": "8.0+PTX"}, "8.0", ["-rdc=true"])
+        run("ar", "rcs", "both.a", "one.o", "two.o")
+        run(NVCC, *COMPRESS, *gencode("8.0+PTX"), "-fatbin", write("k.cu", KERNEL), "-o", "k.fatbin")
+        run(NVCC, *COMPRESS, *gencode("9.0"), "-c", write("none.cu", "int none() { return 0; }"), "-o", "none.o")
+        return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.fixture
+def files(built):
+    for name, content in built.items():
+        Path(name).write_bytes(content)
+
+
+@pytest.mark.parametrize("compress", [[], COMPRESS], ids=["plain", "compressed"])
+@pytest.mark.parametrize("case", LINK_CASES)
+def test_link_cases(toolkit, case, compress):
+    sources, link, flags, expected = LINK_CASES[case]
+    path = library("lib.so", sources, link, flags + compress, toolkit)
+    assert verdicts(path) == verdicts(wheel("a.whl", {"lib.so": path.read_bytes()})) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("since", "flags"),
+    [
+        ((11, 8), "-gencode=arch=compute_80,code=[sm_80,sm_86,compute_80]"),
+        ((12, 0), "-arch=sm_90a"),
+        ((12, 9), "-arch=sm_100f"),
+        ((11, 8), "-arch=sm_80 -rdc=true"),
+        ((11, 8), "-gencode=arch=compute_80,code=[sm_80,lto_80] -rdc=true"),
+        ((11, 8), "-arch=sm_86 -Xfatbin=-compress-all"),
+        ((13, 4), "--concat -arch=all-major -gencode=arch=compute_90a,code=[sm_90a,compute_90a]"),
+        ((13, 4), "--concat -arch=all-major -lineinfo -rdc=true"),
+    ],
+)
+def test_it_agrees_with_cuobjdump(toolkit, since, flags):
+    if toolkit.release < since:
+        pytest.skip("too old for these flags")
+    run(toolkit.nvcc, "-c", *flags.split(), launcher("one"), "-o", "one.o")
+    (file,) = archsel.inspect("one.o", gpus="all").files
+    assert file.counts == Counter(dumped("one.o", toolkit))
+
+
+def test_each_kind_of_file(files):
+    report = archsel.inspect(["both.a", "k.fatbin", "mixed.so", "none.o", "one.o"], gpus="H100")
+    assert {file.path: file.gpus[0].verdict for file in report.files} == {
+        "both.a": "partial",
+        "k.fatbin": "jit",
+        "mixed.so": "partial",
+        "one.o": "native",
+    }
+    assert report.files[2].counts == Counter(dumped("mixed.so"))
+    assert report.no_gpu_code == ("none.o",)
+
+
+def test_pointers_that_the_linker_left_for_the_loader(built):
+    wrapper = struct.pack("<II", 0x466243B1, 2)
+    at = built["rdc.so"].rindex(wrapper) + len(wrapper)
+    Path("lld.so").write_bytes(built["rdc.so"][:at] + bytes(8) + built["rdc.so"][at + 8 :])
+    assert verdicts("lld.so") == ["jit"]
+
+
+def test_levels(files):
+    result = cli("inspect", "mixed.so", "--gpu", "H100")
+    assert "warning[partial]" in result.stderr
+    assert "1 of its 3 containers" in result.stderr
+    cli("inspect", "mixed.so", "--gpu", "H100", "--level", "jit", expect=1)
+    cli("inspect", "k.fatbin", "--gpu", "H100", "--level", "jit")
+    cli("inspect", "k.fatbin", "--gpu", "H100", "--level", "native", expect=1)
+
+
+def test_a_failure_names_the_file_the_cause_and_the_rebuild(files):
+    said = cli("inspect", "one.o", "--gpu", "RTX 5090", expect=1).stdout
+    assert "one.o cannot run on RTX 5090 (12.0): it has sm_80 sm_90; sm_90 runs only on 9.x" in said
+    assert 'TORCH_CUDA_ARCH_LIST="8.0;9.0;12.0" and CUDA 12.8 or newer' in said
+
+
+def test_ptx_is_judged_by_its_isa_version(toolkit):
+    run(toolkit.nvcc, *gencode("8.0+PTX", toolkit), "-fatbin", write("k.cu", KERNEL), "-o", "k.fatbin")
+    assert verdicts("k.fatbin", driver=str(toolkit.version)) == ["jit"]
+    assert verdicts("k.fatbin", driver=470) == ["none"]
+    assert codes(archsel.inspect("k.fatbin", gpus="A100", driver=470)) == ["driver-floor"]
+
+
+def test_require_and_only(built):
+    path = wheel("a.whl", {"pkg/main.so": built["mixed.so"], "pkg/narrow.so": built["rdc.so"], "pkg/x.py": ""})
+    document = cli_json("inspect", path, "--require", "8.0 9.0", expect=1)
+    assert {file["path"]: file["missing"] for file in document["files"]} == {
+        "a.whl/pkg/main.so": [],
+        "a.whl/pkg/narrow.so": ["sm_90"],
+    }
+    assert document == archsel.inspect(path, require="8.0 9.0").to_dict()
+    for pattern in ("main.so", "pkg/m*", "*main*"):
+        assert codes(archsel.inspect(path, require="8.0 9.0", only=pattern)) == ["patchy-target"]
+    assert not archsel.inspect(path, require="7.5", only="main.so")  # only its link stub has that
+    assert refusal(archsel.inspect, path, require="8.0", only="mian.so").exit_code == 3
+    assert refusal(archsel.inspect, path, require="").exit_code == 2
+
+
+def test_an_empty_file_never_passes(built):
+    path = wheel("a.whl", {"x.py": "", "stub.o": built["none.o"]})
+    assert cli("inspect", path).stdout == "a.whl: no GPU code\n"
+    cli_error("inspect", path, "--gpu", "H100", expect=3)
+    cli_error("inspect", path, "--require", "9.0", expect=3)
+
+
+def test_unread_formats_are_named(built):
+    assert "k.dll is unread" in cli_error("inspect", wheel("a.whl", {"k.dll": b"MZ" + bytes(99)}), expect=3)
+    report = archsel.inspect(wheel("b.whl", {"k.dll": b"MZ", "k.so": built["rdc.so"]}), gpus="A100")
+    assert (report.unread, codes(report)) == ({"b.whl/k.dll": "a Windows binary"}, ["unread-file"])
+
+
+def test_folders_and_the_installed_environment(built, monkeypatch, tmp_path):
+    write("site/pkg/__init__.py", "raise SystemExit('imported')")
+    write("site/pkg-1.dist-info/RECORD", "")
+    Path("site/pkg/libk.so.1").write_bytes(built["rdc.so"])
+    Path("site/pkg/libk.so").symlink_to("libk.so.1")
+    Path("site/pkg/loop").symlink_to("..")
+    os.mkfifo("site/pkg/pipe.so")
+    assert [file.path for file in archsel.inspect("site").files] == ["site/pkg/libk.so.1"]
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    assert verdicts([], installed=True, only="libk.so*") == ["jit"]
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED])
+def test_a_long_member_is_read_right_across_checkpoints(built, compression):
+    content = built["k.fatbin"] + (bytes(100_001) + built["k.fatbin"]) * 50
+    report = archsel.inspect(wheel("a.whl", {"k.fatbin": content}, compression), gpus="T4")
+    assert report.files[0].counts == {"sm_80": 51, "compute_80": 51}
+    content = bytearray(Path("a.whl").read_bytes())
+    content[content.rindex(b"PK\x01\x02") + 16] ^= 1
+    Path("a.whl").write_bytes(content)
+    assert "checksum" in str(refusal(archsel.inspect, "a.whl"))
+
+
+@pytest.mark.parametrize("name", ["mixed.so", "one.o", "both.a", "k.fatbin", "a.whl"])
+def test_a_truncated_file_is_an_error_that_names_it(built, name):
+    content = built.get(name) or Path(wheel(name, {"k.so": built["rdc.so"]})).read_bytes()
+    cuts = [0, 3, 20, len(content) - 2, *random.Random(name).sample(range(100, len(content) - 2), 40)]
+    for length in cuts + [content.rfind(b"two.o/")] * (name == "both.a"):
+        Path(name).write_bytes(content[:length])
+        error = refusal(archsel.inspect, name)
+        assert (error.code, name in str(error)) == ("corrupt-file", True), length
+
+
+def test_a_wiped_container_is_no_short_list(built):
+    content = bytearray(built["mixed.so"])
+    at = content.rindex(b"\x50\xed\x55\xba\x01\x00\x10\x00")
+    size = 16 + struct.unpack_from("<Q", content, at + 8)[0]
+    content[at : at + size] = bytes(size)
+    Path("k.so").write_bytes(content)
+    assert refusal(archsel.inspect, "k.so").code == "corrupt-file"
+
+
+@pytest.mark.parametrize("name", ["rdc.so", "three.o", "both.a", "k.fatbin", "a.whl"])
+def test_fuzzed_files_give_a_report_or_an_archsel_error(built, name):
+    original = built.get(name) or Path(wheel(name, {"k.fatbin": built["k.fatbin"], "x.py": "x"})).read_bytes()
+    marks = [0, max(0, len(original) - 2500), len(original) - 250, max(0, original.rfind(b"\x50\xed\x55\xba\x01"))]
+    rng, outcomes = random.Random(name), Counter()
+    for _ in range(int(os.environ.get("ARCHSEL_FUZZ_ROUNDS", 300))):
+        content = bytearray(original)
+        for _ in range(rng.randint(1, 4)):
+            at = (rng.choice(marks) + rng.randrange(rng.choice([128, 2500]))) % len(content)
+            patch = rng.choice([rng.randbytes(1), b"\xff" * 4, bytes(4), rng.randbytes(8)])
+            content[at : at + len(patch)] = patch
+        Path(name).write_bytes(content)
+        try:
+            outcomes[bool(str(archsel.inspect(name, gpus=["H100", "A100"], require="8.0")))] += 1
+        except archsel.ArchselError as error:
+            assert name in str(error)
+            outcomes[error.code] += 1
+    assert outcomes[True]
+    assert outcomes["corrupt-file"]
+
+
+def test_bad_arguments():
+    assert "gone.so" in cli_error("inspect", "gone.so")
+    cli_error("inspect")
+    cli_error("inspect", shutil.which("sh"), "--driver", "580")
