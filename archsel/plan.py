@@ -71,8 +71,6 @@ class Plan:
 
 
 def as_json(plan: Plan, flags: Sequence[str], more_notes: Sequence[Diagnostic] = ()) -> str:
-    import json  # only this format pays for it
-
     document = {
         "schema": 1,
         "targets": list(map(str, plan.targets)),
@@ -81,7 +79,7 @@ def as_json(plan: Plan, flags: Sequence[str], more_notes: Sequence[Diagnostic] =
         "source": plan.source,
         "cuda": str(plan.toolkit.version) if plan.toolkit else None,
     }
-    return json.dumps(document, indent=2)
+    return render.json_text(document)
 
 
 def explanation(plan: Plan) -> str:

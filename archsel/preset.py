@@ -61,15 +61,19 @@ def load(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit
 def _listing(toolkits: str, node: yamlfile.Node, toolkit: Toolkit | None) -> Listing:
     with node._replace(place=node.key_place or node.place).blamed():
         applies = None if toolkits == ANY_TOOLKIT else condition.on_cuda(toolkits)
-    text = node.joined("targets")
+    return Listing(toolkits, applies, node.joined("targets"), read_spec(node, toolkit))
+
+
+def read_spec(node: yamlfile.Node, toolkit: Toolkit | None) -> Spec:
+    """A `targets` value. Its mistakes are found now, with their line, whether or not this run comes to use it."""
     with node.blamed():
-        spec = parse(text, "targets")
+        spec = parse(node.joined("targets"), "targets")
         if spec.blank:
             raise node.fault("targets is empty")
         for token in spec.tokens:
             for target in token.targets:
                 check_exists(target, toolkit, token.span)
-    return Listing(toolkits, applies, text, spec)
+    return spec
 
 
 def spec_for(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> tuple[Spec, str]:

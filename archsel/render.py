@@ -58,6 +58,13 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def json_text(document: object, indent: int | None = 2) -> str:
+    import json  # plain flags need not pay for it
+
+    # GitHub's runner obeys ##[...] anywhere in a log.
+    return json.dumps(document, indent=indent).replace("##[", "#\\u0023[")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

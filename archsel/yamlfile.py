@@ -48,7 +48,7 @@ class Node(NamedTuple):
         return self.value if isinstance(self.value, list) else [self]
 
     def joined(self, what: str) -> str:
-        return ",".join(item.text(what) for item in self.items(what))
+        return " ".join(item.text(what) for item in self.items(what))
 
     def mapping(
         self, what: str, known: Collection[str] | None = None, required: Collection[str] = ()

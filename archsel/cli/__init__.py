@@ -14,7 +14,7 @@ from .. import __version__
 from ..diagnostics import BAD_INPUT, ArchselError
 from .output import remark
 
-COMMANDS = ("flags", "detect", "cub", "smoke", "presets", "cmake-dir", "check", "inspect")
+COMMANDS = ("flags", "detect", "cub", "smoke", "presets", "cmake-dir", "check", "inspect", "matrix")
 
 
 class _Commands(click.Group):

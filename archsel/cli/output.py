@@ -11,6 +11,7 @@ from typing import NoReturn, Protocol
 import click
 
 from ..diagnostics import CHECK_FAILED, Diagnostic, printable
+from ..render import json_text
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -31,9 +32,7 @@ def remark(*diagnostics: Diagnostic) -> None:
 
 
 def print_json(document: Mapping[str, object]) -> None:
-    import json  # only --json pays for it
-
-    click.echo(json.dumps({"schema": 1, **document}, indent=2))
+    click.echo(json_text({"schema": 1, **document}))
 
 
 def finish(report: Report, as_json: bool) -> NoReturn:

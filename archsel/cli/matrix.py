@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import click
+
+from ..diagnostics import CHECK_FAILED, ArchselError, Diagnostic
+from ..matrix import github
+from ..matrix.check import check
+from ..matrix.file import load
+from ..matrix.report import MatrixReport
+from ..render import table
+from . import options
+from .output import finish, print_json, progress, remark
+
+_file = click.argument("file", type=click.Path(readable=False))
+_format = click.option(
+    "--format",
+    type=click.Choice(["text", "github"], False),
+    default=lambda: "github" if os.environ.get("GITHUB_ACTIONS") == "true" else "text",
+    help="github gives annotations and a step summary, and is the default under GitHub Actions.",
+)
+
+
+@click.group("matrix")
+def command() -> None:
+    """Prove a CI build matrix, feed it to CI, and verify its wheels.
+
+    \b
+    Example:
+      archsel matrix check matrix.yaml
+    """
+
+
+@command.command("check")
+@_file
+@_format
+@options.as_json
+def check_command(file: str, format: str, as_json: bool) -> None:
+    """Check that each cell builds and keeps its promises.
+
+    \b
+    Example:
+      archsel matrix check matrix.yaml
+    """
+    with _annotating_errors(format):
+        _finish(check(load(file)), format, as_json)
+
+
+@command.command("emit")
+@_file
+@_format
+def emit_command(file: str, format: str) -> None:
+    """Check, then print the cells for GitHub Actions' fromJSON.
+
+    \b
+    Example:
+      archsel matrix emit matrix.yaml
+    """
+    with _annotating_errors(format):
+        report = check(load(file))
+        if format == "github":
+            _publish(report, to_stderr=True)
+        else:
+            remark(*report.notes)
+        if not report:
+            sys.exit(CHECK_FAILED)
+        click.echo(github.include(report))
+
+
+@command.command("verify")
+@_file
+@click.option("--baseline", metavar="WHEEL", help="Fail where a GPU that this older release served is lost.")
+@_format
+@options.as_json
+def verify_command(file: str, baseline: str | None, format: str, as_json: bool) -> None:
+    """Hold each cell's built artifact to its targets and promises.
+
+    \b
+    Example:
+      archsel matrix verify matrix.yaml --baseline old/mylib-1.0.whl
+    """
+    from ..matrix.verify import verify  # check and emit read no binaries
+
+    with _annotating_errors(format):
+        if baseline == "":
+            raise ArchselError("bad-argument", "--baseline is empty, so it would let anything pass")
+        with progress() as show:
+            report = verify(check(load(file)), baseline, show)
+        _finish(report, format, as_json)
+
+
+@contextmanager
+def _annotating_errors(format: str) -> Iterator[None]:
+    try:
+        yield
+    except ArchselError as error:
+        if format != "github":
+            raise
+        _annotate(error.diagnostic, to_stderr=True)
+        sys.exit(error.exit_code)
+
+
+def _annotate(finding: Diagnostic, to_stderr: bool) -> None:
+    click.echo(github.annotation(finding), err=to_stderr)
+
+
+def _publish(report: MatrixReport, to_stderr: bool) -> None:
+    """The runner reads annotations from both streams, so they can keep out of a result that is parsed."""
+    for finding in report.notes:
+        _annotate(finding, to_stderr)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(github.step_summary(report))
+
+
+def _finish(report: MatrixReport, format: str, as_json: bool) -> NoReturn:
+    if format == "text":
+        finish(report, as_json)
+    _publish(report, to_stderr=as_json)
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        click.echo(github.log_text(f"{table(report.rows())}\n{report.summary()}"))
+    sys.exit(0 if report else CHECK_FAILED)

@@ -1,0 +1,1 @@
+"""Holds a build matrix to its promises, before the builds and after."""
