@@ -21,6 +21,7 @@ Visit = Callable[[str, list[Container]], None]
 
 _UNREAD_STARTS = {b"MZ": "a Windows binary", b"\xcf\xfa\xed\xfe": "a macOS binary", b"!<thin>": "a thin archive"}
 _UNREAD_ENDINGS = {".ptx": "bare PTX", ".whl": "a wheel inside a wheel", ".obj": "a Windows binary"}
+_SOURCE_ENDINGS = (".py", ".pyi", ".pyc", ".h", ".hpp", ".cuh")  # most of a large wheel's files
 _BINARY_NAME = re.compile(r"\.(so(\.[0-9.]+)?|a|o|fatbin)$")
 _LINKER_SCRIPT = (b"/*", b"INPUT", b"GROUP", b"OUTPUT")
 _DAMAGE = (CorruptError, zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError, NotImplementedError)
@@ -65,25 +66,27 @@ class Scan:
         return True
 
     def _file(self, path: str, named: bool) -> None:
+        is_wheel = path.lower().endswith(".whl") or (named and path.lower().endswith(".zip"))
+        if not is_wheel and not self._wanted(path, named):
+            return
         with open(path, "rb") as file:
             head, source = file.read(8), Source.of_file(file)
-            if not path.lower().endswith(".whl") and not (named and head.startswith(b"PK\x03\x04")):
+            if not is_wheel:
                 self._binary(path, head, lambda: source, named)
                 return
             with zipfile.ZipFile(file) as archive:
                 for info in archive.infolist():
-                    name = f"{path}/{info.filename}"
-                    with _blamed(name):
-                        if info.flag_bits & 1 or info.header_offset < 0:
-                            raise CorruptError("it is encrypted, or lies outside the wheel")
-                        with archive.open(info) as stream:
-                            head = stream.read(8)
-                        self._binary(name, head, partial(wheel.member, source, info), named=False)
+                    if self._wanted(name := f"{path}/{info.filename}", named=False):
+                        with _blamed(name):
+                            self._binary(name, _head(archive, info), partial(wheel.member, source, info), named=False)
+
+    def _wanted(self, path: str, named: bool) -> bool:
+        if self._only and not matches(path, self._only):
+            return False
+        self.matched += 1
+        return named or not path.endswith(_SOURCE_ENDINGS)
 
     def _binary(self, path: str, head: bytes, source: Callable[[], Source], named: bool) -> None:
-        if self._only and not matches(path, self._only):
-            return
-        self.matched += 1
         if head.startswith(formats.READABLE):
             if self._progress:
                 self._progress(f"file {self.matched:,}: {os.path.basename(path)}")
@@ -100,6 +103,13 @@ class Scan:
             kinds = ["not the format that its name says"]
         if kinds or named:
             self.unread[path] = kinds[0] if kinds else "not a wheel, ELF file, static archive or fatbin"
+
+
+def _head(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
+    if info.flag_bits & 1 or info.header_offset < 0:
+        raise CorruptError("it is encrypted, or lies outside the wheel")
+    with archive.open(info) as stream:
+        return stream.read(8)
 
 
 @contextmanager
