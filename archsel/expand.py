@@ -42,7 +42,11 @@ class Expander:
 
     def requests(self, spec: Spec) -> Iterator[Request]:
         self.notes += spec.notes
+        seen = set()
         for token in spec.tokens:
+            if (meaning := (token.word or token.span.word, token.plus_ptx)) in seen:
+                continue  # a repeat adds only work
+            seen.add(meaning)
             if token.word in self._within:
                 raise ArchselError("circular-spec", f"{token.word} leads back to itself", "", token.span)
             self._within.append(token.word)

@@ -36,12 +36,16 @@ def _named(name: str, span: Span) -> Target:
     return (ptx if kind == "compute" else machine_code)(Arch.of(arch))
 
 
+def listed(codes: str) -> list[str]:
+    return re.findall(r"[^\s,\[\]]+", codes)
+
+
 def paired(arch: str, codes: str, span: Span) -> list[Target]:
     """The targets of `arch=ARCH,code=CODES`."""
     virtual = _named(arch, span)
     if not virtual.is_ptx:
         raise ArchselError("bad-gencode", "arch= takes a virtual architecture", f"write compute_{virtual.arch}", span)
-    targets = [_named(name, span) for name in re.findall(r"[^\s,\[\]]+", codes)]
+    targets = [_named(name, span) for name in listed(codes)]
     if not targets or any(target.is_ptx and target != virtual for target in targets):
         raise ArchselError(
             "bad-gencode", f"{arch} cannot give code={codes}", f"write code=sm_{virtual.arch} or code={arch}", span

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 
 from . import versions
 from .arch import Arch, Detection, Toolkit, version_text
@@ -37,7 +38,8 @@ def make_plan(
     notes = environment.surprises(chosen)
     toolkit = find_toolkit(cuda, nvcc, notes)
     stand_in = _named_gpus(gpus, notes)
-    host = Host(toolkit, load_preset, lambda: stand_in or _detect_gpus(), environment.manual(), fallback or "none")
+    detect = cache(lambda: stand_in or _detect_gpus())
+    host = Host(toolkit, load_preset, detect, environment.manual(), fallback or "none")
     picks, remarks = resolve(
         chosen,
         host,

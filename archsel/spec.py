@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from . import catalog, gencode
@@ -104,6 +105,16 @@ class _Reader:
         )
         self.notes: list[Diagnostic] = []
 
+    @cached_property
+    def separate_codes(self) -> str:
+        """What the -code flags name, each once."""
+        lists = re.findall(gencode.CODE_FLAG, self.plain)
+        return ",".join(dict.fromkeys(name for codes in lists for name in gencode.listed(codes) or [codes]))
+
+    @cached_property
+    def has_virtual_arch(self) -> bool:
+        return bool(re.search(r"--?(?:arch|gpu-architecture)[\s=;,]+compute_", self.plain))
+
     def span(self, start: int, end: int) -> Span:
         return self.whole._replace(start=start, end=end)
 
@@ -177,12 +188,12 @@ class _Reader:
             span = self.span(*match.span())
             if match[1] in _WORDS:
                 return Token(span, word=_WORDS[match[1]])
-            codes = ",".join(re.findall(gencode.CODE_FLAG, self.plain))
+            codes = self.separate_codes
             return Token(
                 span, tuple(gencode.paired(match[1], codes, span) if codes else gencode.shorthand(match[1], span))
             )
         match = re.compile(gencode.CODE_FLAG).match(self.plain, start)
-        if match and re.search(r"--?(?:arch|gpu-architecture)[\s=;,]+compute_", self.plain):
+        if match and self.has_virtual_arch:
             return Token(self.span(*match.span()))  # read with its -arch
         match = re.compile(gencode.OTHER_FLAG).match(self.typed, start)
         if not match or re.compile(gencode.ANY_TARGET_FLAG).match(self.plain, start):

@@ -33,16 +33,17 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         # Unwinding is what ends the child processes and removes the temporary files.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        for number in signal.Signals:
+            if number.name in ("SIGINT", "SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+        return super().invoke(ctx)
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            return super().main(*arguments, **options)
         except ArchselError as error:
             remark(error.diagnostic)
             sys.exit(error.exit_code)
-        except KeyboardInterrupt:
-            sys.exit(128 + signal.SIGINT)
-        except BrokenPipeError:
-            raise  # click ends quietly
         except OSError as error:
             remark(ArchselError("system-error", str(error)).diagnostic)
             sys.exit(BAD_INPUT)

@@ -23,10 +23,14 @@ class Report(Protocol):
     def to_dict(self) -> Mapping[str, object]: ...
 
 
+def _on_terminal() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
 def remark(*diagnostics: Diagnostic) -> None:
     for diagnostic in diagnostics:
         label, colon, rest = str(diagnostic).partition(":")
-        if not os.environ.get("NO_COLOR"):  # click drops the colour when stderr is no terminal
+        if _on_terminal() and not os.environ.get("NO_COLOR"):
             label = click.style(label, fg=_COLOURS[diagnostic.severity], bold=True)
         click.echo(label + colon + rest, err=True)
 
@@ -50,7 +54,7 @@ def progress() -> Iterator[Callable[[str], None]]:
     """One line that rewrites itself on a terminal, and is gone afterwards."""
 
     def show(text: str) -> None:
-        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        if _on_terminal():
             click.echo(f"\r\x1b[K{printable(text)[:78]}", nl=False, err=True)
 
     try:

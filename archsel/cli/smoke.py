@@ -43,7 +43,9 @@ def command(
       archsel smoke Auto
       archsel smoke 8.0+PTX --half-defines --cub-namespace mylib
     """
-    selection["nvcc"] = require(selection["nvcc"]).path  # so that --cuda cannot stand in for it
+    compiler = require(selection["nvcc"])
+    if selection["cuda"]:
+        selection["nvcc"] = compiler.path  # so that the catalog cannot stand in for it
     plan = make_plan(**selection)
     remark(*plan.notes)
     with progress() as show:
