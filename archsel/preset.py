@@ -54,7 +54,9 @@ def load(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit
     top = yamlfile.load(path, ["description", "source", "targets"], ["targets"])
     keyed = top["targets"].value if isinstance(top["targets"].value, dict) else None
     lists = [_listing(key, node, toolkit) for key, node in (keyed or {ANY_TOOLKIT: top["targets"]}).items()]
-    description, source = (top[key].text(key) if key in top else "" for key in ("description", "source"))
+    description, source = (
+        top[key].text(key) if key in top and top[key].value else "" for key in ("description", "source")
+    )
     return Preset(name, description, source, lists, os.path.dirname(path))
 
 

@@ -31,7 +31,9 @@ _WORD = re.compile(r"[^\s;,\[\]+]+(?:\s*\([^)]{0,20}\))?(?:\s*\+\s*(?:tegra|tesl
 _PTX = re.compile(r"(?:[\s;,]*(?:\+\s*)?ptx(?![^\s;,\]+]))*")
 _NUMBER = r"[0-9]{1,3}(?:\.[0-9])?[af]?"
 _TARGET = re.compile(rf"(sm|compute)?[_-]?(?<!^[_-])({_NUMBER})(?:\(({_NUMBER})\))?(?:-(real|virtual))?")
-_PRESET = r"""(?i)preset:\s*(?:"([^"]+)"|'([^']+)'|([^\s;,"']+?)(?=\+ptx|\\?;|[\s,"']|$))"""
+# Unquoted, a path may hold spaces as far as its .yaml.
+_BARE_PRESET = r"""((?:(?!preset:)[^;,"'\n])+?\.ya?ml|[^\s;,"']+?)(?=\+ptx|\\?;|[\s,"']|$)"""
+_PRESET = rf"""(?i)preset:\s*(?!\s)(?:"([^"]+)"|'([^']+)'|{_BARE_PRESET})"""
 
 
 class Token(NamedTuple):

@@ -97,7 +97,9 @@ class _Builder:
 
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
-        self.events = yaml.parse(data, Loader=yaml.BaseLoader)
+        text = yaml.reader.Reader(data).prefix(len(data)).rstrip("\0")
+        # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+        self.events = yaml.parse(text.replace("\xa0", " "), Loader=yaml.BaseLoader)
         self.anchors: dict[str, Node] = {}
         self.count = 0
 

@@ -44,6 +44,11 @@ def test_a_users_file(tmp_path, encoding):
     assert ">=12.8; 12.1.1; 11" in str(error)
 
 
+def test_a_file_as_it_is_pasted_and_typed():
+    write("My lists/a b.yml", "description:\n" + MINE.replace(" ", "\xa0"))
+    assert targets("preset:jetson preset:My lists/a b.yml 7.5") == "sm_75 sm_80 sm_87 sm_110 sm_120 compute_120"
+
+
 def test_a_preset_may_name_another_beside_it(no_nvcc):
     write("lists/a.yaml", "schema: 1\ntargets: preset:b.yaml 9.0\n")
     other = write("lists/b.yaml", "schema: 1\ntargets: 8.0\n")

@@ -72,6 +72,7 @@ def filled(*units):
         (filled("-DX=1 ", "-arch=sm_80 "), "80-real;80-virtual"),
         (filled("8.0 ", " ; "), "80-real"),
         (filled("-arch=sm_80 ", "code=["), None),
+        ("preset:" + filled(" ")[7:], None),
         (filled("8"), None),
         (filled("8("), None),
     ],
