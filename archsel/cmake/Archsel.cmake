@@ -93,7 +93,7 @@ function(archsel_select)
     set(_ARCHSEL_TOOLKIT "${toolkit}" CACHE INTERNAL "")
   endif()
   # A build tool may run CMake again from a shell that lacks the variable.
-  if(answer_source MATCHES "^(default|Auto)$" AND _ARCHSEL_SOURCE MATCHES "^[A-Z0-9_]+$")
+  if(answer_source MATCHES "^(default|Auto)$" AND "${_ARCHSEL_SOURCE}" MATCHES "^[A-Z0-9_]+$")
     message(WARNING "archsel: ${_ARCHSEL_SOURCE} is no longer set, so the targets now come from ${answer_source}")
   endif()
   set(_ARCHSEL_SOURCE "${answer_source}" CACHE INTERNAL "")
