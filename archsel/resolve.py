@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from . import catalog, coverage
 from .arch import Arch, Target, Toolkit, dotted, machine_code, names, ptx, version_text
-from .diagnostics import ArchselError, Diagnostic, note, warning
+from .diagnostics import ArchselError, Diagnostic, Span, note, warning
 from .expand import Expander, Host, Request
 from .spec import Spec
 
@@ -34,7 +34,7 @@ def resolve(
             if refusal.code == "below-minimum" and request.gpu:
                 refusals.append(refusal)  # the project has ruled this GPU out; it may still serve the others
             elif not drop_unsupported:
-                raise refusal
+                raise _comma_at(request.span, notes) or refusal
             notes.append(warning("dropped-target", f"dropped: {refusal.diagnostic.message}", "", request.span))
         elif cut:
             notes += _cut_notes(request, cut, toolkit, minimum)
@@ -155,6 +155,19 @@ def _refusal(request: Request, cut: list[Target], toolkit: Toolkit | None, minim
     if toolkit and request.span.word == version_text(toolkit.release):
         help += "\nif you meant the toolkit's version: a spec holds GPU capabilities, such as 8.6"
     return ArchselError("unsupported-target", f"{toolkit} cannot build {what}", help, request.span)
+
+
+def _comma_at(token: Span, notes: list[Diagnostic]) -> ArchselError | None:
+    """When half of 8,6 is refused, the comma is the likelier mistake."""
+    for code, _, message, help, span, _ in notes:
+        if (
+            code == "decimal-comma"
+            and span
+            and span.text == token.text
+            and token.start - span.start in range(len(span.word))
+        ):
+            return ArchselError(code, message, help, span)
+    return None
 
 
 def _nothing_left(spec: Spec, toolkit: Toolkit | None, minimum: int) -> ArchselError:

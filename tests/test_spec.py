@@ -85,6 +85,12 @@ def test_a_possible_decimal_comma_is_a_warning():
     assert (words(plan), codes(plan)) == ("sm_80 sm_90", ["decimal-comma"])
 
 
+def test_a_decimal_comma_is_named_when_half_of_it_is_refused():
+    assert "write 8.6" in str(refusal(targets, "9.0 8,6"))
+    assert "write 7.5" in str(refusal(targets, "7,5", cuda="12.8", minimum="7.5"))
+    assert refusal(targets, "8,9 6.1").code == "unsupported-target"
+
+
 def random_tokens(rng, toolkit):
     forms = ["{0.dotted}", "{0}", "{0.dotted}+PTX", "sm_{0}", "compute_{0}", "-gencode=arch=compute_{0},code=sm_{0}"]
     archs = rng.choices(sorted(toolkit.archs), k=rng.randint(1, 8))
