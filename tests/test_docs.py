@@ -27,9 +27,9 @@ def blocks(page, language=r"\w+"):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console|pycon")], ids=lambda page: page.name)
 def test_the_examples_give_the_output_shown(page, fake, monkeypatch):
-    for name, command in {"archsel": ARCHSEL, "python": [sys.executable], "nvcc": [NVCC]}.items():
+    for name, command in {"archsel": ARCHSEL, "python": [sys.executable]}.items():
         fake(name, f'exec {shlex.join(command)} "$@"')
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(sys.executable).parent}")
+    monkeypatch.setenv("PATH", os.pathsep.join([os.environ["PATH"], *map(os.path.dirname, [sys.executable, NVCC])]))
     for language, block in blocks(page):
         if name := re.match(r"(?:#|//) (\w+\.\w+)\n", block):
             write(name[1], block)
