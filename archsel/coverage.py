@@ -45,6 +45,10 @@ def served(targets: Iterable[Target]) -> set[int]:
     return {number for target in targets for number in catalog.CAPABILITIES if runs_on(target, number)}
 
 
+def served_natively(targets: Iterable[Target]) -> set[int]:
+    return served(target for target in targets if not target.is_ptx)
+
+
 class Image(NamedTuple):
     target: Target
     toolkit: Pair | None  # what built it; None when unknown, and then no driver is too old

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 from . import catalog
 from .arch import Arch, Gpu
@@ -65,9 +64,9 @@ def every_gpu() -> list[Gpu]:
     return [Gpu(number, PRODUCTS.get(number, "").split(", ")[0]) for number in catalog.CAPABILITIES]
 
 
-def find_gpus(names: Iterable[object], notes: list[Diagnostic]) -> tuple[Gpu, ...]:
-    """Each name is a capability or a product, or a list of them with commas or semicolons."""
-    parts = [part.strip() for name in names for part in re.split("[;,]", str(name)) if part.strip()]
+def find_gpus(names: str, notes: list[Diagnostic]) -> tuple[Gpu, ...]:
+    """Capabilities or products, with commas or semicolons between them."""
+    parts = [part.strip() for part in re.split("[;,]", names) if part.strip()]
     if not parts:
         raise ArchselError("unknown-gpu", "the list of GPUs is empty", "name a capability (8.6) or a product (A100)")
     return tuple(dict.fromkeys(_find(part, notes) for part in parts))

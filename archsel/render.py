@@ -27,7 +27,7 @@ def torch_list(targets: Sequence[Target]) -> str:
             raise _cannot_say("PyTorch", f"the family target {target}", "--format nvcc or cmake")
         if target.is_ptx and not any(not other.is_ptx and other.virtual == target.arch for other in targets):
             raise _cannot_say("PyTorch", f"{target} without sm_{target.arch}", "--format nvcc or cmake")
-    return ";".join(t.arch.dotted + ("+PTX" if ptx(t.arch) in targets else "") for t in targets if not t.is_ptx)
+    return spec_text(targets)
 
 
 def cmake_list(targets: Sequence[Target]) -> str:

@@ -85,7 +85,7 @@ def preferring(picks: Picks, preferred: list[Arch], toolkit: Toolkit | None) -> 
     notes = []
     for plain, upgrade in upgrades.items():
         notes.append(note("preferred", f"{plain} became {upgrade}, which the project prefers"))
-        lost = sorted(coverage.served([plain]) - coverage.served(target for target in result if not target.is_ptx))
+        lost = sorted(coverage.served([plain]) - coverage.served_natively(result))
         if lost:
             message = f"preferring {upgrade} leaves no machine code for {catalog.capability_list(lost)}"
             notes.append(warning("prefer-loses-gpu", message, f"add {dotted(lost[0])}, or prefer the f form"))

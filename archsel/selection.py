@@ -75,7 +75,7 @@ def _named_gpus(gpus: GpusArgument, notes: list[Diagnostic]) -> Detection | None
         return Detection((), "no GPU was named")
     from .products import find_gpus
 
-    return Detection(find_gpus([names], notes))
+    return Detection(find_gpus(names, notes))
 
 
 def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> tuple[Spec, str]:

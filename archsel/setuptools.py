@@ -85,13 +85,12 @@ class BuildExt(build_ext):
         program = nvcc.require(plan.toolkit.nvcc if plan.toolkit else None).path
         for remark in plan.notes:
             self.announce(str(remark), _LOG_INFO)
-        flags = [*plan.flags(), *([] if sys.platform == "win32" else ["-Xcompiler=-fPIC"])]
+        flags = [*plan.flags(), "-Xcompiler=/MD" if sys.platform == "win32" else "-Xcompiler=-fPIC"]
         if ext._cub_namespace is not None:
             flags += cub_flags(ext._cub_namespace, program, filter(os.path.isdir, ext.include_dirs))
         flags += [f"-I{folder}" for folder in [*ext.include_dirs, *self.include_dirs]]
         flags += [f"-D{name}" if value is None else f"-D{name}={value}" for name, value in ext.define_macros]
         flags += [f"-U{name}" for name in ext.undef_macros]
-        flags += ["-Xcompiler=/MD"] if sys.platform == "win32" else []
         flags += ["-g" if self.debug else "-O3", *ext._nvcc_args]
 
         toolkit = compiler.folders(program)

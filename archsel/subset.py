@@ -38,11 +38,8 @@ def from_floor(picks: Picks, minimum: int, toolkit: Toolkit | None) -> Picks:
 
 
 def losses(before: tuple[Target, ...], after: Picks) -> list[Diagnostic]:
-    def native(targets: tuple[Target, ...] | Picks) -> set[int]:
-        return coverage.served(target for target in targets if not target.is_ptx)
-
     lost = coverage.served(before) - coverage.served(after)
-    slowed = native(before) - native(after) - lost
+    slowed = coverage.served_natively(before) - coverage.served_natively(after) - lost
     subset = f"the subset ({names(sorted(after)) or 'empty'})"
     remarks = [("subset-loses-gpu", "does not serve", lost), ("subset-needs-jit", "has only PTX for", slowed)]
     return [

@@ -38,16 +38,16 @@ NAMES = {
 
 @pytest.mark.parametrize(("name", "capability"), NAMES.items())
 def test_names(name, capability):
-    assert [gpu.capability for gpu in find_gpus([name], [])] == [capability]
+    assert [gpu.capability for gpu in find_gpus(name, [])] == [capability]
 
 
 def test_every_listed_product_finds_itself():
     for capability, models in PRODUCTS.items():
-        assert {gpu.capability for gpu in find_gpus([models], [])} == {capability}
+        assert {gpu.capability for gpu in find_gpus(models, [])} == {capability}
 
 
 def test_an_ambiguous_name_lists_the_choices():
-    error = refusal(find_gpus, ["RTX 6000"], [])
+    error = refusal(find_gpus, "RTX 6000", [])
     assert error.code == "ambiguous-gpu"
     assert all(f"({capability})" in str(error) for capability in ("7.5", "8.6", "8.9", "12.0"))
 
@@ -56,4 +56,4 @@ def test_an_ambiguous_name_lists_the_choices():
     "name", ["A1", "H1000", "RTX 6090", "MI300X", "NVIDIA", "12.8", "580", "Blackwell", "RTX 3000"]
 )
 def test_other_names_are_never_guessed(name):
-    assert refusal(find_gpus, [name], []).exit_code == 2
+    assert refusal(find_gpus, name, []).exit_code == 2

@@ -122,7 +122,7 @@ class _Reader:
         gpus, level, driver = list[Gpu](), "jit", None
         for item in fields["gpus"].items("gpus"):
             with item.blamed():
-                gpus += find_gpus([item.text("gpus")], notes := list[Diagnostic]())
+                gpus += find_gpus(item.text("gpus"), notes := list[Diagnostic]())
             self.notes += [note.at(item.place) for note in notes]
         if "level" in fields:
             with fields["level"].blamed():

@@ -11,6 +11,9 @@ from ..diagnostics import ArchselError, Diagnostic, warning
 from ..drivers import Driver, parse_driver
 from ..render import spec_text
 
+_EVERY_GPU, _THIS_MACHINE = ("all",), ("auto", "native")
+KEYWORDS = _EVERY_GPU + _THIS_MACHINE
+
 
 class Audience(NamedTuple):
     gpus: tuple[Gpu, ...]
@@ -22,14 +25,14 @@ def audience(names: str, driver: object, notes: list[Diagnostic]) -> Audience:
     named = parse_driver(driver) if driver else None
     gpus: list[Gpu] = []
     for name in filter(str.strip, names.split(";")):
-        if name.strip().lower() == "all":
+        if name.strip().lower() in _EVERY_GPU:
             gpus += products.every_gpu()
-        elif name.strip().lower() in ("auto", "native"):
+        elif name.strip().lower() in _THIS_MACHINE:
             here = _this_machine(named, notes)
             gpus, named = [*gpus, *here.gpus], here.driver
         else:
-            gpus += products.find_gpus([name], notes)
-    return Audience(tuple(dict.fromkeys(gpus)) or products.find_gpus([], notes), named)
+            gpus += products.find_gpus(name, notes)
+    return Audience(tuple(dict.fromkeys(gpus)) or products.find_gpus("", notes), named)
 
 
 def _this_machine(driver: Driver | None, notes: list[Diagnostic]) -> Audience:

@@ -12,7 +12,7 @@ from ..plan import Plan
 from ..render import table
 from ..selection import GpusArgument, make_plan
 from ..spec import SpecArgument, as_text
-from .audience import audience, rebuild_advice
+from .audience import KEYWORDS, audience, rebuild_advice
 
 LEVELS = ("jit", "native")
 
@@ -96,7 +96,7 @@ def check(spec: SpecArgument, gpus: GpusArgument, driver: object, level: str, se
     level = one_of(level, LEVELS, "level")
     notes: list[Diagnostic] = []
     named = "auto" if gpus is None else as_text(gpus)
-    keyword = any(name.strip().lower() in ("all", "auto", "native") for name in named.split(";"))
+    keyword = any(name.strip().lower() in KEYWORDS for name in named.split(";"))
     plan = make_plan(spec, gpus=None if keyword else gpus, **selection)
     judged = audience(named, driver, notes)
     if judged.driver and not plan.toolkit:
