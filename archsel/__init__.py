@@ -4,9 +4,9 @@ The names in `__all__` here and in `archsel.setuptools` are public. Every other 
 """
 
 from .api import check, check_torch, cub_flags, inspect, select
-from .arch import Target
+from .cuda.targets import Target
 from .diagnostics import ArchselError, ArchselWarning
-from .plan import Plan
+from .plan.plan import Plan
 
 __version__ = "1.0.0"
 __all__ = ["ArchselError", "ArchselWarning", "Plan", "Target", "check", "check_torch", "cub_flags", "inspect", "select"]

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from .diagnostics import ArchselError, ArchselWarning, Diagnostic
 from .host.nvcc import PathArgument
-from .plan import Plan
-from .selection import GpusArgument, make_plan
-from .spec import SpecArgument
+from .plan.plan import Plan
+from .selection.plans import GpusArgument, make_plan
+from .spec.grammar import SpecArgument
 
 if TYPE_CHECKING:
-    from .reports.check import CheckReport
-    from .reports.inspect import InspectReport
+    from .audit.check import CheckReport
+    from .audit.inspect import InspectReport
 
 
 def select(
@@ -83,7 +83,7 @@ def check(
 
     Without `gpus` it judges this machine's, on its driver. The report is true when every GPU reaches `level`.
     """
-    from .reports.check import check
+    from .audit.check import check
 
     report = check(spec, gpus, driver, level, selection)
     _warn(report.notes)
@@ -102,7 +102,7 @@ def inspect(
     cuda: object = None,
 ) -> InspectReport:
     """The targets in built files, and whether they run on `gpus`. The report is true when every check holds."""
-    from .reports.inspect import inspect
+    from .audit.inspect import inspect
 
     report = inspect(_paths(paths), installed, _paths(only), gpus, driver, level, require, cuda)
     _warn(report.notes)

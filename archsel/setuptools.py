@@ -21,8 +21,8 @@ from .api import cub_flags, select
 from .diagnostics import ArchselError
 from .host import compiler, nvcc
 from .host.process import run
-from .plan import Plan
-from .spec import SpecArgument
+from .plan.plan import Plan
+from .spec.grammar import SpecArgument
 
 __all__ = ["BuildExt", "CudaExtension"]
 

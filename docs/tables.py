@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from archsel import catalog, products
-from archsel.arch import Arch, dotted, version_text
+from archsel.cuda import catalog, products
+from archsel.cuda.targets import Arch, dotted, version_text
 from archsel.probe.cub import Cub
 
 PAGE = """# Toolkits and GPUs

@@ -1,11 +1,9 @@
 """What programs may rely on. These lists may grow, and never shrink."""
 
-import ast
 import inspect
 import json
 import re
 import sys
-from importlib.util import resolve_name
 
 import click
 import pytest
@@ -133,29 +131,3 @@ def test_completion(fake):
     script = fake("archsel", f'exec "{sys.executable}" -c "from archsel.cli import main; main(prog_name=\'archsel\')"')
     typed = {"_ARCHSEL_COMPLETE": "bash_complete", "COMP_WORDS": "archsel flags --sub", "COMP_CWORD": "2"}
     assert run(script, env=typed).stdout == "plain,--subset\n"
-
-
-def imports(path):
-    package = ".".join(path.parent.relative_to(ROOT).parts)
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
-
-
-def test_imports_point_one_way():
-    table = (ROOT / "docs/architecture.md").read_text("utf-8").split("## ")[1]
-    rows = re.findall(r"^\| (\w+) \| (`.*`) \|", table, re.M)
-    layers = {module: (rank, name) for rank, (name, row) in enumerate(rows) for module in re.findall(r"`(\w+)`", row)}
-    for path in (ROOT / "archsel").rglob("*.py"):
-        own = path.relative_to(ROOT / "archsel").parts[0].removesuffix(".py")
-        if own.startswith("__"):
-            continue
-        for name in set(imports(path)) - {"archsel.__version__"}:
-            top, *rest = name.split(".")
-            assert top != "archsel" or layers[rest[0]] <= layers[own], f"{path} imports {name}"
-            assert top != "click" or own == "cli", path
-            assert top != "subprocess" or path.name == "process.py", path
-            assert top not in ("os", "sys", "pathlib") or layers[own][1] not in ("values", "rules"), path

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from .. import drivers
-from ..arch import Arch, Pair, Target
-from ..coverage import Image
+from ..cuda import drivers
+from ..cuda.coverage import Image
+from ..cuda.targets import Arch, Pair, Target
 from ..diagnostics import ArchselError
 from .elf import Elf
 from .source import CorruptError, Source, UnreadError

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from .. import coverage
-from ..arch import Target
-from ..coverage import Outcome
-from ..drivers import Driver
+from ..cuda import coverage
+from ..cuda.coverage import Outcome
+from ..cuda.drivers import Driver
+from ..cuda.targets import Target
 from .fatbin import Container
 
 _LARGEST_STUB = 16 << 10

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ..reports.check import LEVELS, check
+from ..audit.check import LEVELS, check
 from . import options
 from .output import finish
 

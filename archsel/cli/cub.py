@@ -4,8 +4,8 @@ import click
 
 from ..diagnostics import ArchselError
 from ..host.files import write_if_changed
+from ..plan.formats import table
 from ..probe import cub
-from ..render import table
 from . import options
 from .output import print_json, remark
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from .. import __version__, catalog
+from .. import __version__
+from ..cuda import catalog
+from ..plan.formats import counted, table
 from ..probe.machine import Facts, survey
-from ..render import counted, table
 from . import options
 from .output import print_json
 

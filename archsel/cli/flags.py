@@ -4,16 +4,16 @@ from typing import Any
 
 import click
 
-from .. import render
 from ..diagnostics import ArchselError, Diagnostic
-from ..plan import as_json, explanation
-from ..selection import make_plan
+from ..plan import formats
+from ..plan.plan import as_json, explanation
+from ..selection.plans import make_plan
 from . import options
 from .output import remark
 
 
 @click.command("flags")
-@click.option("--format", type=click.Choice([*render.FORMATS, "json"], False), default="nvcc", help="Default: nvcc.")
+@click.option("--format", type=click.Choice([*formats.FORMATS, "json"], False), default="nvcc", help="Default: nvcc.")
 @click.option("--output", metavar="FILE", help="Write to a file for nvcc's --options-file, only if it changes.")
 @click.option("--subset", metavar="SPEC", help="Keep what one kernel has code for.")
 @click.option("--explain", is_flag=True, help="Show on stderr which token asked for each target.")
@@ -57,7 +57,7 @@ def command(
 
         flags += toolkit_defines(plan.toolkit, cub_namespace, notes)
     if half_defines:
-        flags += render.HALF_DEFINES
+        flags += formats.HALF_DEFINES
     if format == "json":
         text = as_json(plan, flags, notes)
     else:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ..reports.inspect import LEVELS, inspect
+from ..audit.inspect import LEVELS, inspect
 from . import options
 from .output import finish, progress
 

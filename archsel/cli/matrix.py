@@ -13,7 +13,7 @@ from ..matrix import github
 from ..matrix.check import check
 from ..matrix.file import load
 from ..matrix.report import MatrixReport
-from ..render import table
+from ..plan.formats import table
 from . import options
 from .output import finish, print_json, progress, remark
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from ..spec import DIALECTS
+from ..spec.grammar import DIALECTS
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

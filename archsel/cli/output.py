@@ -11,7 +11,7 @@ from typing import NoReturn, Protocol
 import click
 
 from ..diagnostics import CHECK_FAILED, Diagnostic, printable
-from ..render import json_text
+from ..plan.formats import json_text
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import click
 
-from .. import preset
+from ..config import preset
 from ..diagnostics import printable
-from ..render import spec_text, table
+from ..plan.formats import spec_text, table
 from . import options
 from .output import print_json
 

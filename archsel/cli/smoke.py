@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from .. import catalog
-from ..arch import dotted, names
+from ..cuda import catalog
+from ..cuda.targets import dotted, names
 from ..diagnostics import CHECK_FAILED
 from ..host.nvcc import require
+from ..plan.formats import HALF_DEFINES, counted
 from ..probe.smoke import GpuRun, smoke
-from ..render import HALF_DEFINES, counted
-from ..selection import make_plan
+from ..selection.plans import make_plan
 from . import options
 from .output import print_json, progress, remark
 

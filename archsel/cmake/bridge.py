@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..diagnostics import ArchselError, Diagnostic, warning
 from ..host import environment, nvcc
-from ..plan import Plan
-from ..selection import make_plan
+from ..plan.plan import Plan
+from ..selection.plans import make_plan
 
 
 def main() -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-from .. import gencode
 from ..diagnostics import Diagnostic, warning
-from ..spec import Spec, SpecArgument, as_text, parse
+from ..spec import gencode
+from ..spec.grammar import Spec, SpecArgument, as_text, parse
 
 DEFAULT = "default"
 SPEC_VARIABLES = {"TORCH_CUDA_ARCH_LIST": "torch", "CUDA_ARCH_NAME": "caffe2", "CUDAARCHS": "cmake"}

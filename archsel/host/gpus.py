@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..arch import Detection, Gpu, Pair
+from ..cuda.targets import Detection, Gpu, Pair
 from . import workers
 from .process import is_program, run, which
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..arch import Arch, Toolkit
+from ..cuda.targets import Arch, Toolkit
 from ..diagnostics import ArchselError, Span
 from .process import Child, is_program, program, which
 

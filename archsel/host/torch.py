@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ..arch import Toolkit
+from ..cuda.targets import Toolkit
+from ..cuda.versions import parse_cuda
 from ..diagnostics import ArchselError
-from ..versions import parse_cuda
 
 
 class Torch(NamedTuple):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .. import catalog, coverage, products
-from ..arch import Arch, Gpu, Pair
 from ..binary import verdict
 from ..binary.fatbin import Container
 from ..binary.scan import Scan, matches
+from ..cuda import catalog, coverage, products
+from ..cuda.targets import Arch, Gpu, Pair
 from ..diagnostics import ArchselError, Diagnostic
 
 Reach = dict[str, dict[Gpu, str]]  # for each file, each known GPU's verdict

@@ -6,15 +6,15 @@ import os
 import re
 from collections.abc import Iterator
 
-from .. import catalog, coverage
-from ..arch import Gpu, Toolkit, names, version_text
+from ..audit.audience import rebuild_advice
+from ..cuda import catalog, coverage
+from ..cuda.targets import Gpu, Toolkit, names, version_text
+from ..cuda.versions import catalog_toolkit
 from ..diagnostics import CHECK_FAILED, ArchselError, Diagnostic, Place, quoted, warning
-from ..expand import Host
-from ..plan import Plan
-from ..reports.audience import rebuild_advice
-from ..resolve import narrow_ptx_warnings, resolve
-from ..selection import load_preset
-from ..versions import catalog_toolkit
+from ..plan.fit import narrow_ptx_warnings, resolve
+from ..plan.plan import Plan
+from ..selection.plans import load_preset
+from ..spec.expand import Host
 from .model import Cell, Matrix, Promise, Targets, expand
 from .report import Answer, MatrixReport, Verdicts, record
 

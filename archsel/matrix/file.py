@@ -7,14 +7,14 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from .. import condition, yamlfile
-from ..arch import Gpu
+from ..config import condition, yamlfile
+from ..config.preset import read_spec
+from ..config.yamlfile import Node
+from ..cuda.drivers import parse_driver
+from ..cuda.products import find_gpus
+from ..cuda.targets import Gpu
+from ..cuda.versions import catalog_toolkit
 from ..diagnostics import ArchselError, Diagnostic, Place, did_you_mean, one_of, quoted
-from ..drivers import parse_driver
-from ..preset import read_spec
-from ..products import find_gpus
-from ..versions import catalog_toolkit
-from ..yamlfile import Node
 from .model import Matrix, Override, Promise, Rule, Targets
 
 MAX_CELLS = 10_000

@@ -6,8 +6,8 @@ import html
 import re
 
 from ..diagnostics import ArchselError, Diagnostic, Place, printable
-from ..plan import Plan
-from ..render import json_text
+from ..plan.formats import json_text
+from ..plan.plan import Plan
 from .file import OUTPUT_KEYS
 from .report import MatrixReport
 

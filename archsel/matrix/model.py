@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..arch import Gpu
+from ..cuda.drivers import Driver
+from ..cuda.targets import Gpu
 from ..diagnostics import Diagnostic, Place, warning
-from ..drivers import Driver
-from ..spec import Spec
+from ..spec.grammar import Spec
 
 Values = dict[str, str]
 

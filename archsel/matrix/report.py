@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .. import coverage
-from ..arch import Gpu, dotted
+from ..cuda import coverage
+from ..cuda.targets import Gpu, dotted
 from ..diagnostics import Diagnostic
-from ..plan import Plan
-from ..render import counted, spec_text, table
+from ..plan.formats import counted, spec_text, table
+from ..plan.plan import Plan
 from .model import Cell, Matrix
 
 Verdicts = dict[Gpu, tuple[str, bool]]  # the worst verdict, and whether every promise was kept

@@ -6,15 +6,15 @@ import glob
 import os
 from collections.abc import Callable
 
-from .. import coverage
-from ..arch import Target, names
+from ..audit.findings import gpu_finding, target_findings
 from ..binary import verdict
 from ..binary.fatbin import Container
 from ..binary.scan import Scan, matches
+from ..cuda import coverage
+from ..cuda.targets import Target, names
+from ..cuda.versions import parse_cuda
 from ..diagnostics import ArchselError, Diagnostic, Place, warning
-from ..plan import Plan
-from ..reports.findings import gpu_finding, target_findings
-from ..versions import parse_cuda
+from ..plan.plan import Plan
 from . import baseline
 from .file import PLACEHOLDER
 from .model import Cell, Matrix, Promise

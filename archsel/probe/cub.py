@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import catalog
-from ..arch import Toolkit
+from ..cuda import catalog
+from ..cuda.targets import Toolkit
 from ..diagnostics import ArchselError, Diagnostic, Span, warning
 from ..host import compiler
 from ..host import nvcc as nvcc_finder

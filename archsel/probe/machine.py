@@ -7,8 +7,8 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
-from .. import catalog
-from ..arch import Detection, Toolkit, dotted, version_text
+from ..cuda import catalog
+from ..cuda.targets import Detection, Toolkit, dotted, version_text
 from ..diagnostics import ArchselError
 from ..host import compiler, environment, gpus, nvcc, torch
 from . import cub

@@ -11,12 +11,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import coverage, render
-from ..arch import Arch, Gpu, Pair, Target, machine_code, names, ptx, version_text
+from ..cuda import coverage
+from ..cuda.targets import Arch, Gpu, Pair, Target, machine_code, names, ptx, version_text
 from ..diagnostics import ArchselError, Diagnostic
 from ..host import compiler, gpus, workers
 from ..host.process import Child
-from ..plan import Plan
+from ..plan import formats
+from ..plan.plan import Plan
 from . import cub, reference
 
 LAUNCH_TIMEOUT = 300.0
@@ -124,7 +125,7 @@ def _judge(
 
 
 def _launch_failure(error: str, plan: Plan, gpu: Gpu, driver: Pair) -> Diagnostic:
-    fixed = render.spec_text([*plan.targets, machine_code(Arch(gpu.capability))])
+    fixed = formats.spec_text([*plan.targets, machine_code(Arch(gpu.capability))])
     if error == "CUDA_ERROR_NO_BINARY_FOR_GPU":
         message = f"no kernel image for {gpu} among {names(plan.targets)}"
         return Diagnostic("no-kernel-image", "error", message, f'build "{fixed}", or Auto')

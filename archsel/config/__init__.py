@@ -1,0 +1,1 @@
+"""Users' YAML files, and the presets."""

@@ -1,0 +1,91 @@
+"""Presets: named lists of targets, keyed by toolkit version."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ..cuda.targets import Toolkit, version_text
+from ..diagnostics import ArchselError, Span, did_you_mean, quoted
+from ..host import torch
+from ..spec.expand import check_exists, needs_toolkit
+from ..spec.grammar import Spec, parse
+from . import condition, yamlfile
+
+INSTALLED_TORCH = "installed-torch"
+ANY_TOOLKIT = "any"
+_FOLDER = Path(__file__).with_name("presets")
+
+
+class Listing(NamedTuple):
+    toolkits: str
+    applies: condition.Condition | None
+    text: str
+    spec: Spec
+
+
+class Preset(NamedTuple):
+    name: str
+    description: str
+    source: str
+    lists: list[Listing]
+    folder: str = ""
+
+
+def shipped() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def load(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit | None = None) -> Preset:
+    if name.lower() == INSTALLED_TORCH:
+        found = torch.installed()
+        text = found.gencode_flags()
+        listing = Listing(ANY_TOOLKIT, None, text, parse(text, f"preset:{INSTALLED_TORCH}"))
+        return Preset(INSTALLED_TORCH, f"The targets of torch {found.version}", str(found.folder), [listing])
+    if name.lower() in shipped():
+        path = str(_FOLDER / f"{name.lower()}.yaml")
+    elif name.lower().endswith((".yaml", ".yml")) or "/" in name or os.sep in name:
+        path = os.path.join(folder, os.path.expanduser(name))
+    else:
+        known = [*shipped(), INSTALLED_TORCH]
+        help = did_you_mean(name, known, f"use {', '.join(known)}, or a file such as ./mine.yaml")
+        raise ArchselError("unknown-preset", f"there is no preset {quoted(name)}", help, span)
+    top = yamlfile.load(path, ["description", "source", "targets"], ["targets"])
+    keyed = top["targets"].value if isinstance(top["targets"].value, dict) else None
+    lists = [_listing(key, node, toolkit) for key, node in (keyed or {ANY_TOOLKIT: top["targets"]}).items()]
+    description, source = (
+        top[key].text(key) if key in top and top[key].value else "" for key in ("description", "source")
+    )
+    return Preset(name, description, source, lists, os.path.dirname(path))
+
+
+def _listing(toolkits: str, node: yamlfile.Node, toolkit: Toolkit | None) -> Listing:
+    with node._replace(place=node.key_place or node.place).blamed():
+        applies = None if toolkits == ANY_TOOLKIT else condition.on_cuda(toolkits)
+    return Listing(toolkits, applies, node.joined("targets"), read_spec(node, toolkit))
+
+
+def read_spec(node: yamlfile.Node, toolkit: Toolkit | None) -> Spec:
+    """A `targets` value. Its mistakes are found now, with their line, whether or not this run comes to use it."""
+    with node.blamed():
+        spec = parse(node.joined("targets"), "targets")
+        if spec.blank:
+            raise node.fault("targets is empty")
+        for token in spec.tokens:
+            for target in token.targets:
+                check_exists(target, toolkit, token.span)
+    return spec
+
+
+def spec_for(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> tuple[Spec, str]:
+    """The first list that matches, and the folder that presets inside it are relative to."""
+    preset = load(name, span, folder, toolkit)
+    for listing in preset.lists:
+        if listing.applies and not toolkit:
+            raise needs_toolkit(f"preset:{name}", span)
+        if not listing.applies or (toolkit and listing.applies(version_text(toolkit.release))):
+            return listing.spec, preset.folder
+    has = "; ".join(listing.toolkits for listing in preset.lists)
+    message = f"preset:{name} has no list for {toolkit}"
+    raise ArchselError("preset-lacks-toolkit", message, f"it has lists for CUDA {has}", span)

@@ -1,0 +1,1 @@
+"""Facts about CUDA, and the rule for what runs where."""
