@@ -7,15 +7,29 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from .diagnostics import ArchselError, ArchselWarning, Diagnostic
+from .diagnostics import ArchselError, ArchselWarning, Cure, Diagnostic, Front, worded, worded_errors
 from .host.nvcc import PathArgument
 from .plan.plan import Plan
-from .selection.plans import GpusArgument, make_plan
-from .spec.grammar import SpecArgument
+from .selection.plans import Selection, make_plan
+from .spec.numbers import SpecArgument
 
 if TYPE_CHECKING:
     from .audit.check import CheckReport
-    from .audit.inspect import InspectReport
+    from .audit.inspect_report import InspectReport
+
+_CURES = {
+    Cure.DROP: "pass drop_unsupported=True",
+    Cure.CUDA: 'pass the toolkit\'s version as cuda="X.Y"',
+    Cure.NVCC: "pass nvcc=PATH",
+    Cure.GPU: "name GPUs with gpus=",
+    Cure.DRIVER: "pass driver=",
+    Cure.INSTALLED: "pass installed=True",
+    Cure.INCLUDE_DIR: "pass include_dirs=",
+}
+
+
+def _front(*arguments: str) -> Front:
+    return {cure: words for cure, words in _CURES.items() if cure.value in arguments}
 
 
 def select(
@@ -23,22 +37,28 @@ def select(
     *,
     default: SpecArgument = None,
     variable: str | None = None,
-    minimum: str | float | None = None,
+    minimum: SpecArgument = None,
     prefer: SpecArgument = None,
     dialect: str | None = None,
     cuda: object = None,
     nvcc: PathArgument | None = None,
-    gpus: GpusArgument = None,
-    fallback: str | None = "All",
+    gpus: SpecArgument = None,
+    fallback: SpecArgument = "All",
     drop_unsupported: bool = False,
+    ambient: bool = True,
+    ptx: str | None = None,
 ) -> Plan:
     """The targets to build, checked against the toolkit. Never empty.
 
     The spec is the first of these that is set: `spec`, the environment variable that `variable` names,
-    TORCH_CUDA_ARCH_LIST, CUDA_ARCH_NAME, CUDAARCHS, `default`, Auto.
+    TORCH_CUDA_ARCH_LIST, CUDA_ARCH_NAME, CUDAARCHS, `default`, Auto. `ambient=False` passes over the three shared ones.
     """
-    plan = make_plan(**locals())
-    _warn(plan.notes)
+    selection = Selection(
+        spec, default, variable, minimum, prefer, dialect, cuda, nvcc, gpus, fallback, drop_unsupported, ambient, ptx
+    )
+    with worded_errors(front := _front(*Selection._fields)):
+        plan = make_plan(selection)
+    plan.notes = _warned(plan.notes, front)
     return plan
 
 
@@ -52,29 +72,26 @@ def cub_flags(
     from .probe import cub
 
     cub.checked(namespace)
-    flags = cub.defines(cub.find(nvcc, _paths(include_dirs)), namespace, thrust)
-    _warn(cub.pytorch_warnings(namespace))
+    with worded_errors(front := _front("nvcc", "include_dirs")):
+        flags = cub.defines(cub.find(nvcc, _paths(include_dirs)), namespace, thrust)
+    _warned(cub.pytorch_warnings(namespace), front)
     return flags
 
 
 def check_torch(plan: Plan) -> None:
-    """Raises unless the plan's toolkit has the major version that the installed torch was built with."""
-    from .host.torch import installed
+    """Raises unless torch will use the plan's nvcc, and was built with the same major version of CUDA."""
+    from .host import torch
 
-    torch = installed()
+    found = torch.installed()
     if not plan.toolkit:
         raise ArchselError("no-nvcc", "there is no nvcc to compare with torch", "set CUDA_HOME")
-    if not torch.matches(plan.toolkit):
-        built = f"with CUDA {torch.cuda}" if torch.cuda else "without CUDA"
-        message = f"torch {torch.version} was built {built}, but {plan.toolkit.nvcc or 'the toolkit'} is {plan.toolkit}"
-        help = f"install a torch for CUDA {plan.toolkit.release[0]}, or point CUDA_HOME at torch's toolkit"
-        raise ArchselError("torch-mismatch", message, help)
+    found.check(plan.toolkit)
 
 
 def check(
     spec: SpecArgument = None,
     *,
-    gpus: GpusArgument = None,
+    gpus: SpecArgument = None,
     driver: str | float | None = None,
     level: str = "jit",
     **selection: Any,
@@ -85,8 +102,9 @@ def check(
     """
     from .audit.check import check
 
-    report = check(spec, gpus, driver, level, selection)
-    _warn(report.notes)
+    with worded_errors(front := _front(*Selection._fields, "driver")):
+        report = check(Selection(spec, gpus=gpus, **selection), driver, level)
+    report.notes = _warned(report.notes, front)
     return report
 
 
@@ -95,17 +113,22 @@ def inspect(
     *,
     installed: bool = False,
     only: str | Iterable[str] = (),
-    gpus: GpusArgument = None,
+    gpus: SpecArgument = None,
     driver: str | float | None = None,
     level: str = "partial",
     require: SpecArgument = None,
     cuda: object = None,
+    sizes: bool = False,
+    baseline: PathArgument | None = None,
 ) -> InspectReport:
     """The targets in built files, and whether they run on `gpus`. The report is true when every check holds."""
-    from .audit.inspect import inspect
+    from .audit.inspect import Inspection, inspect
 
-    report = inspect(_paths(paths), installed, _paths(only), gpus, driver, level, require, cuda)
-    _warn(report.notes)
+    old = None if baseline is None else os.fspath(baseline)
+    asked = Inspection(_paths(paths), installed, _paths(only), gpus, driver, level, require, cuda, sizes, old)
+    with worded_errors(front := _front(*Inspection._fields)):
+        report = inspect(asked)
+    report.notes = _warned(report.notes, front)
     return report
 
 
@@ -113,7 +136,9 @@ def _paths(paths: PathArgument | Iterable[PathArgument]) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
-def _warn(notes: Iterable[Diagnostic]) -> None:
+def _warned(notes: Iterable[Diagnostic], front: Front) -> tuple[Diagnostic, ...]:
+    notes = worded(notes, front)
     for remark in notes:
         if remark.severity == "warning":
             warnings.warn(str(remark), ArchselWarning, stacklevel=3)
+    return notes

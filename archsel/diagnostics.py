@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import Enum
 from typing import NamedTuple
+
+from .text import EXCERPT, either, printable, quoted
 
 CHECK_FAILED, BAD_INPUT, UNDETERMINED = 1, 2, 3
 
 # Every other code is bad input.
-_EXIT_CODES = dict.fromkeys(
-    ("unsupported-target", "unsupported-gpu", "below-minimum", "empty-plan", "preset-lacks-toolkit"), CHECK_FAILED
-)
-_EXIT_CODES |= dict.fromkeys(
-    ("old-toolkit", "old-cub", "old-cmake", "torch-mismatch", "host-compiler", "mixed-toolkit", "compile-failed"),
-    CHECK_FAILED,
-)
-_EXIT_CODES |= dict.fromkeys(
-    ("no-nvcc", "broken-nvcc", "no-gpu", "no-cub", "no-torch", "no-gpu-code", "no-decompressor"), UNDETERMINED
-)
-_EXCERPT = 100
+_CODES = {
+    CHECK_FAILED: """unsupported-target unsupported-gpu below-minimum empty-plan preset-lacks-toolkit old-toolkit
+        old-cub old-cmake torch-mismatch host-compiler mixed-toolkit compile-failed""",
+    UNDETERMINED: """no-nvcc broken-nvcc no-gpu no-cub no-torch no-gpu-code no-decompressor no-environment
+        no-cluster unknown-node""",
+}
+_EXIT_CODES = {code: exit_code for exit_code, codes in _CODES.items() for code in codes.split()}
 
 
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey. Keeps the length."""
-    return "".join(char if char.isprintable() else " " for char in text)
+class Cure(Enum):
+    """A way out that takes an option. Each value is the name of that option's argument."""
+
+    DROP = "drop_unsupported"
+    CUDA = "cuda"
+    NVCC = "nvcc"
+    GPU = "gpus"
+    DRIVER = "driver"
+    FORMAT = "format"
+    INSTALLED = "installed"
+    INCLUDE_DIR = "include_dirs"
+
+
+Front = Mapping[Cure, str]  # the cures that a command, function or file format has, in its own words
+Help = str | Sequence[str | Cure]  # one piece of advice, or alternatives
 
 
 class Span(NamedTuple):
@@ -39,9 +51,9 @@ class Span(NamedTuple):
         return self.text[self.start : self.end].strip()
 
     def underlined(self) -> list[str]:
-        first = max(0, self.start - _EXCERPT // 2) if len(self.text) > _EXCERPT else 0
+        first = max(0, self.start - EXCERPT // 2) if len(self.text) > EXCERPT else 0
         head = f"{self.source}={'...' if first else ''}{self.text[first : self.start]}"
-        tail = self.text[self.start : first + _EXCERPT] + ("..." if len(self.text) > first + _EXCERPT else "")
+        tail = self.text[self.start : first + EXCERPT] + ("..." if len(self.text) > first + EXCERPT else "")
         return [head + tail, " " * len(head) + "^" * max(1, min(len(self.word), len(tail)))]
 
 
@@ -59,9 +71,17 @@ class Diagnostic(NamedTuple):
     code: str
     severity: str
     message: str
-    help: str = ""
+    ways: tuple[str | Cure, ...] = ()
     span: Span | None = None
     place: Place | None = None
+
+    @property
+    def help(self) -> str:
+        """A cure that no front has put into words is left out."""
+        return either([way for way in self.ways if isinstance(way, str) and way])
+
+    def worded(self, front: Front) -> Diagnostic:
+        return self._replace(ways=tuple(front.get(way, way) if isinstance(way, Cure) else way for way in self.ways))
 
     def at(self, place: Place) -> Diagnostic:
         return self._replace(place=self.place or place)
@@ -73,29 +93,41 @@ class Diagnostic(NamedTuple):
     def __str__(self) -> str:
         details = self.span.underlined() if self.span else []
         if self.help:
-            details += f"help: {self.help}".splitlines()
+            details += f"help: {self.help}".replace("\n", "\n      ").splitlines()
         where = f"{self.place}: " if self.place else ""
         return "\n  ".join(map(printable, [f"{self.severity}[{self.code}]: {where}{self.message}", *details]))
 
 
-def note(code: str, message: str, help: str = "") -> Diagnostic:
-    return Diagnostic(code, "note", message, help)
+def _ways(help: Help) -> tuple[str | Cure, ...]:
+    return (help,) if isinstance(help, str) else tuple(help)
 
 
-def warning(code: str, message: str, help: str = "", span: Span | None = None) -> Diagnostic:
-    return Diagnostic(code, "warning", message, help, span)
+def note(code: str, message: str, help: Help = "") -> Diagnostic:
+    return Diagnostic(code, "note", message, _ways(help))
+
+
+def warning(code: str, message: str, help: Help = "", span: Span | None = None) -> Diagnostic:
+    return Diagnostic(code, "warning", message, _ways(help), span)
+
+
+def failure(code: str, message: str, help: Help = "", span: Span | None = None) -> Diagnostic:
+    """An error that is part of a report, and is not raised."""
+    return Diagnostic(code, "error", message, _ways(help), span)
 
 
 class ArchselError(Exception):
     """The base of every error. `code` is stable, and `exit_code` is what the command line exits with."""
 
     def __init__(
-        self, code: str, message: str, help: str = "", span: Span | None = None, place: Place | None = None
+        self, code: str, message: str, help: Help = "", span: Span | None = None, place: Place | None = None
     ) -> None:
         super().__init__(code, message, help, span, place)
         self.code = code
         self.exit_code = _EXIT_CODES.get(code, BAD_INPUT)
-        self.diagnostic = Diagnostic(code, "error", message, help, span, place)
+        self.diagnostic = Diagnostic(code, "error", message, _ways(help), span, place)
+
+    def as_warning(self) -> Diagnostic:
+        return self.diagnostic._replace(severity="warning")
 
     def __str__(self) -> str:
         return str(self.diagnostic)
@@ -105,23 +137,31 @@ class ArchselWarning(UserWarning):
     """The category of archsel's warnings."""
 
 
+@contextmanager
+def worded_errors(front: Front) -> Iterator[None]:
+    try:
+        yield
+    except ArchselError as error:
+        error.diagnostic = error.diagnostic.worded(front)
+        raise
+
+
+def worded(notes: Iterable[Diagnostic], front: Front) -> tuple[Diagnostic, ...]:
+    return tuple(dict.fromkeys(remark.worded(front) for remark in notes))
+
+
 def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
     import difflib  # only a mistake pays for it
 
     by_lower = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word[:_EXCERPT].lower(), by_lower, n=1, cutoff=0.65)
+    nearest = difflib.get_close_matches(word[:EXCERPT].lower(), by_lower, n=1, cutoff=0.65)
     return f"did you mean {by_lower[nearest[0]]}?" if nearest else otherwise
 
 
-def quoted(text: str) -> str:
-    return f"'{text}'" if len(text) <= _EXCERPT else f"'{text[:_EXCERPT]}...'"
-
-
-def one_of(word: str, choices: Iterable[str], what: str) -> str:
+def one_of(word: object, choices: Iterable[str], what: str) -> str:
     """`word` in lower case, if it is among the choices."""
-    choices = list(choices)
-    if word.lower() not in choices:
-        raise ArchselError(
-            "bad-argument", f"unknown {what} {quoted(word)}", did_you_mean(word, choices, f"use {', '.join(choices)}")
-        )
-    return word.lower()
+    text, choices = str(word), list(choices)
+    if text.lower() not in choices:
+        help = did_you_mean(text, choices, f"use {', '.join(choices)}")
+        raise ArchselError("bad-argument", f"unknown {what} {quoted(text)}", help)
+    return text.lower()

@@ -20,9 +20,10 @@ from setuptools.errors import CompileError
 from .api import cub_flags, select
 from .diagnostics import ArchselError
 from .host import compiler, nvcc
+from .host.failures import compile_error
 from .host.process import run
 from .plan.plan import Plan
-from .spec.grammar import SpecArgument
+from .spec.numbers import SpecArgument
 
 __all__ = ["BuildExt", "CudaExtension"]
 
@@ -128,7 +129,7 @@ class BuildExt(build_ext):
             outcome = run(command, compiler.BUILD_TIMEOUT)
             self.announce(outcome.output, _LOG_INFO)
             if outcome.failure:
-                raise compiler.compile_error(outcome)
+                raise compile_error(outcome, command)
             record.write_text(state)
         return str(output)
 

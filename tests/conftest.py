@@ -2,32 +2,45 @@ import os
 import sys
 
 import pytest
-from support import GPUS, NVCCS, ROOT, run
+from support import NVCCS, ROOT, run, toolkit_of, visible
 
 SETTINGS = """TORCH_CUDA_ARCH_LIST CUDA_ARCH_NAME CUDA_ARCH_BIN CUDA_ARCH_PTX CUDAARCHS CUDACXX CUDA_HOME CUDA_PATH
-NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS GITHUB_ACTIONS GITHUB_STEP_SUMMARY NO_COLOR CONDA_PREFIX"""
+NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS GITHUB_ACTIONS GITHUB_STEP_SUMMARY NO_COLOR CONDA_PREFIX
+NVCC_CCBIN VIRTUAL_ENV MAX_JOBS PYTORCH_NVCC CUDA_FORCE_PTX_JIT CUDA_DISABLE_PTX_JIT CUDA_DISABLE_JIT"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch, tmp_path, request):
+def clean_environment(monkeypatch, tmp_path, tmp_path_factory, request):
     for name in SETTINGS.split():
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    elif not GPUS.gpus:
-        (pytest.fail if os.environ.get("ARCHSEL_REQUIRE_GPU") else pytest.skip)(GPUS.why_none)
+    elif not visible().gpus:
+        (pytest.fail if os.environ.get("ARCHSEL_REQUIRE_GPU") else pytest.skip)(visible().why_none)
 
 
-@pytest.fixture(params=NVCCS, ids=lambda toolkit: str(toolkit.version), scope="session")
+@pytest.fixture(
+    params=[pytest.param(path, marks=pytest.mark.slow, id=f"nvcc{n}") for n, path in enumerate(NVCCS)], scope="session"
+)
 def toolkit(request):
     """The default nvcc, and each one in ARCHSEL_TEST_NVCC."""
-    return request.param
+    return toolkit_of(request.param)
 
 
 @pytest.fixture
 def fake(tmp_path, monkeypatch):
     """Puts a shell script first on PATH."""
+    if sys.platform == "win32":
+        pytest.skip("needs a POSIX shell")
     monkeypatch.setenv("PATH", f"{tmp_path / 'fake'}{os.pathsep}{os.environ['PATH']}")
 
     def write(name, body):

@@ -1,10 +1,13 @@
+import contextlib
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,16 +16,21 @@ import archsel
 from archsel.host import compiler, gpus, nvcc
 
 ROOT = Path(__file__).parent.parent
-GPUS = gpus.detect()
-NVCCS = [
-    nvcc.ask(nvcc.require(path))[0]
-    for path in [None, *filter(None, os.environ.get("ARCHSEL_TEST_NVCC", "").split(os.pathsep))]
-]
-NVCC = NVCCS[0].nvcc
+FOUND = nvcc.find()  # only tests marked `slow` or `gpu` may need it
+NVCC = FOUND and FOUND.path
+NVCCS = [NVCC, *filter(None, os.environ.get("ARCHSEL_TEST_NVCC", "").split(os.pathsep))]
 ARCHSEL = [sys.executable, "-m", "archsel"]
 KERNEL = 'extern "C" __global__ void smoke_one(unsigned short* out) { *out = 1; }\n'
 
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
+
+@cache
+def toolkit_of(path=NVCC):
+    return nvcc.ask(nvcc.require(path))[0]
+
+
+visible = cache(gpus.detect)
 
 
 def data(name):
@@ -47,6 +55,27 @@ def cli_error(*arguments, expect=2, **options):
     result = cli(*arguments, expect=expect, **options)
     assert result.stdout == ""
     return result.stderr
+
+
+def capped():
+    """For `preexec_fn`. The processor's limit turns a runaway into a failure; it is far above any sound run."""
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def alive(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
 
 
 def cli_json(*arguments, **options):
@@ -80,11 +109,11 @@ def write(name, text):
     return path
 
 
-def dumped(path, toolkit=NVCCS[0]):
+def dumped(path, toolkit=None):
     """The targets in a binary according to cuobjdump, one for each image."""
     wheels = [tool for entry in sys.path for tool in Path(entry).glob("nvidia/cu*/bin/cuobjdump")]
     result = run(wheels[0] if wheels else shutil.which("cuobjdump"), "-all", path, expect=None)
-    if "Invalid ELF" in result.stderr and toolkit.release <= (12, 1):
+    if "Invalid ELF" in result.stderr and (toolkit or toolkit_of()).release <= (12, 1):
         pytest.skip("it compiled, but a current cuobjdump dies on this toolkit's code for 9.0")
     assert result.returncode == 0, result.stderr
     images = re.findall(r"Fatbin (\w+) code:\n\s*=+\n(?:.+\n)*?\s*arch = sm_(\w+)", result.stdout)
@@ -97,8 +126,8 @@ def example(name):
     shutil.copytree(ROOT / "examples" / name, ".", dirs_exist_ok=True)
 
 
-def gencode(spec, toolkit=NVCCS[0]):
-    return archsel.select(spec, nvcc=toolkit.nvcc).flags()
+def gencode(spec, toolkit=None):
+    return archsel.select(spec, nvcc=toolkit.nvcc if toolkit else NVCC).flags()
 
 
 def launcher(name):
@@ -107,8 +136,9 @@ def launcher(name):
     return write(f"{name}.cu", source + " int e = cudaGetLastError(); return e ? e : cudaDeviceSynchronize(); }\n")
 
 
-def library(path, sources, link="", flags=(), toolkit=NVCCS[0]):
+def library(path, sources, link="", flags=(), toolkit=None):
     """Compiles each of `sources`, a name and its spec, then links them for the spec `link`."""
+    toolkit = toolkit or toolkit_of()
     for name, spec in sources.items():
         run(toolkit.nvcc, "-c", "-Xcompiler=-fPIC", *flags, *gencode(spec, toolkit), launcher(name), "-o", f"{name}.o")
     folders = [f"-L{folder}" for folder in compiler.folders(toolkit.nvcc).libraries]

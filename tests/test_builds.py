@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from support import KERNEL, ROOT, dumped, example, run, write
 
+pytestmark = pytest.mark.slow
+
 TOOLS = Path(sys.executable).parent
 CMAKES = sorted({path for folder in (TOOLS, "/usr/bin") if (path := shutil.which("cmake", path=folder))})
 each_cmake = pytest.mark.parametrize("cmake", CMAKES)

@@ -26,6 +26,7 @@ def blocks(page, language=r"\w+"):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console|pycon")], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_give_the_output_shown(page, fake, monkeypatch):
     for name, command in {"archsel": ARCHSEL, "python": [sys.executable]}.items():
         fake(name, f'exec {shlex.join(command)} "$@"')
@@ -43,6 +44,7 @@ def test_the_examples_give_the_output_shown(page, fake, monkeypatch):
                 assert doctest.OutputChecker().check_output(shown, output, doctest.ELLIPSIS), f"$ {command}\n{output}"
 
 
+@pytest.mark.slow
 def test_the_readmes_setup_py_builds():
     write("setup.py", blocks("README.md", "python")[0][1])
     write("kernels.cu", KERNEL)
@@ -94,7 +96,7 @@ def test_every_code_is_listed_with_its_exit_code():
         for node in ast.walk(ast.parse(text(path))):
             strings.add(node.value if isinstance(node, ast.Constant) else None)
             maker = ast.unparse(node.func).removeprefix("self.") if isinstance(node, ast.Call) else ""
-            if maker in ("ArchselError", "Diagnostic", "warning", "note", "_fail") and hasattr(node.args[0], "value"):
+            if maker in ("ArchselError", "failure", "warning", "note") and isinstance(node.args[0], ast.Constant):
                 assert node.args[0].value in errors | remarks, path
                 raised |= {node.args[0].value} if maker == "ArchselError" else set()
     assert len(raised) > 30 and set(errors | remarks) <= strings

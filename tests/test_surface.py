@@ -109,6 +109,7 @@ def test_help_has_an_example(path):
 
 
 @pytest.mark.parametrize("command", KEYS)
+@pytest.mark.slow
 def test_json_keys(command):
     write("matrix.yaml", (ROOT / "examples/matrix/matrix.yaml").read_text())
     if "k.fatbin" in command:

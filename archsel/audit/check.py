@@ -1,20 +1,22 @@
-"""Will a spec run on these GPUs?"""
+"""Will a spec run on these machines?"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..cuda import catalog, coverage, drivers
-from ..cuda.drivers import Driver
-from ..cuda.targets import Arch, Gpu, Pair, Target, dotted, names
-from ..diagnostics import Diagnostic, one_of, warning
-from ..plan.formats import table
-from ..plan.plan import Plan
-from ..selection.plans import GpusArgument, make_plan
-from ..spec.grammar import SpecArgument, as_text
-from .audience import KEYWORDS, audience, rebuild_advice
-
-LEVELS = ("jit", "native")
+from ..cuda import catalog, coverage, drivers, products, versions
+from ..cuda.coverage import Assessment, Verdict
+from ..cuda.machines import Machine
+from ..cuda.targets import Toolkit, dotted
+from ..diagnostics import ArchselError, Cure, Diagnostic, note, warning
+from ..plan.plan import Plan, with_notes
+from ..selection.machines import find_machines
+from ..selection.plans import Selection, chosen_spec, find_toolkit, plan_for
+from ..spec.grammar import Spec
+from ..text import names, table
+from .advice import Advice, Code, advise, driver_range
+from .report import Report
 
 
 class GpuVerdict(NamedTuple):
@@ -27,80 +29,120 @@ class GpuVerdict(NamedTuple):
     lowest_driver: str | None
 
 
-class CheckReport:
-    """True when every GPU reaches the level. `str` gives the table, and `to_dict` the JSON document."""
+class _Row(NamedTuple):
+    machine: Machine
+    assessment: Assessment
+    advice: Advice
 
-    def __init__(
-        self, plan: Plan, gpus: tuple[Gpu, ...], driver: Driver | None, level: str, notes: list[Diagnostic]
-    ) -> None:
-        self._plan, self._driver, self._level = plan, driver, level
-        self._rows = [("GPU", "verdict", "image", "")]
-        self.gpus = tuple(self._judge(gpu, notes) for gpu in gpus)
-        self.ok = all(coverage.meets(gpu.verdict, level) for gpu in self.gpus)
-        self.notes = tuple(dict.fromkeys([*plan.notes, *notes]))
 
-    def _judge(self, gpu: Gpu, notes: list[Diagnostic]) -> GpuVerdict:
-        plan, driver = self._plan, self._driver
-        release = plan.toolkit.release if plan.toolkit else None
-        verdict, target, reason = coverage.judge(
-            (coverage.Image(t, release) for t in plan.targets), gpu.capability, driver
+class CheckReport(Report):
+    def __init__(self, plan: Plan, rows: Sequence[_Row], level: Verdict, notes: Sequence[Diagnostic]) -> None:
+        super().__init__(notes, all(row.assessment.verdict >= level for row in rows))
+        self._plan, self._rows, self._level = plan, rows, level
+        self.gpus = tuple(self._verdict(*row) for row in rows)
+
+    def _verdict(self, machine: Machine, assessment: Assessment, advice: Advice) -> GpuVerdict:
+        verdict, target, reason, need = assessment
+        capability = machine.capability
+        lowest = (
+            max(need, drivers.for_gpu(capability)).text(capability) if target and need and self._plan.toolkit else None
         )
-        lowest, fix, remarks = None, None, [reason]
-        if target and release:
-            lowest, remark = _lowest_driver(target, release, gpu)
-            remarks = [] if driver else [remark]
-        if target and driver and (first := _first_release(gpu)) and driver.cuda < first:
-            message = f"{gpu} came with driver {catalog.RELEASES[first].driver}, so {driver} may not know it"
-            notes.append(warning("old-driver", message))
-        if verdict != "native":
-            fix, toolkits = rebuild_advice(plan.targets, gpu, driver)
-            if not coverage.meets(verdict, self._level):
-                remarks.append(f'build "{fix}" with {toolkits}')
-        self._rows.append((str(gpu), verdict, str(target or "-"), "; ".join(filter(None, remarks))))
         return GpuVerdict(
-            dotted(gpu.capability), gpu.name, verdict, target and str(target), reason or None, fix, lowest
+            dotted(capability),
+            machine.gpu.name,
+            str(verdict),
+            target and str(target),
+            reason or None,
+            advice.spec,
+            lowest,
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "schema": 1,
-            "ok": self.ok,
-            "targets": list(map(str, self._plan.targets)),
-            "gpus": [gpu._asdict() for gpu in self.gpus],
-            "notes": [note.to_dict() for note in self.notes],
-        }
+    def _facts(self) -> dict[str, Any]:
+        return {"targets": list(map(str, self._plan.targets)), "gpus": [gpu._asdict() for gpu in self.gpus]}
 
-    def __str__(self) -> str:
+    def _lines(self) -> Iterator[str]:
+        driver, *more = {row.machine.driver for row in self._rows}
         built = f"{names(self._plan.targets)} from {self._plan.toolkit or 'an unknown toolkit'}"
-        return f"{built}{f', on {self._driver}' if self._driver else ''}\n{table(self._rows)}"
+        yield f"{built}, on {driver}" if driver and not more else built
+        cells = [
+            (
+                str(machine if more else machine.gpu),
+                str(found.verdict),
+                str(found.target or "-"),
+                self._remark(machine, found, advice),
+            )
+            for machine, found, advice in self._rows
+        ]
+        yield table([("GPU", "verdict", "image", ""), *cells])
 
-    def __bool__(self) -> bool:
-        return self.ok
+    def _remark(self, machine: Machine, assessment: Assessment, advice: Advice) -> str:
+        remarks = [assessment.reason]
+        if assessment.target and self._plan.toolkit and not machine.driver:
+            remarks.append(f"needs {driver_range(assessment.need, machine.capability)}")
+        if assessment.verdict < self._level:
+            remarks.append(str(advice))
+        return "; ".join(filter(None, remarks))
 
 
-def _first_release(gpu: Gpu) -> Pair | None:
-    """The CUDA that came with this GPU. Jetson numbers its drivers differently, so Tegra has no answer."""
-    releases = [] if gpu.capability in catalog.TEGRA else catalog.releases_building(Arch(gpu.capability))
-    return releases[0] if releases and releases[0] > min(catalog.RELEASES) else None
+def check(selection: Selection, driver: object, level: object) -> CheckReport:
+    least = Verdict.level(level, Verdict.JIT)
+    spec = chosen_spec(selection)
+    machines, notes = find_machines(selection.gpus, driver)
+    is_chart = {machine.gpu for machine in machines} >= set(products.every_gpu())
+    plan = _plan(spec, selection, None if is_chart else machines)
+    code = Code.of(plan.targets, plan.toolkit.release if plan.toolkit else None)
+    if not plan.toolkit:
+        code = code._replace(parts=[_from_oldest_toolkits(plan)])
+    rows = [_row(code, machine, least, () if is_chart else machines) for machine in machines]
+    if not plan.toolkit and any(machine.driver for machine in machines):
+        message = "the toolkit is unknown, so the driver was held only to the oldest that builds each target"
+        notes.append(warning("unknown-driver", message, [Cure.CUDA]))
+    return CheckReport(plan, rows, least, [*plan.notes, *notes, *(() if is_chart else _remarks(rows, least))])
 
 
-def _lowest_driver(target: Target, release: Pair, gpu: Gpu) -> tuple[str, str]:
-    for_code, first = drivers.lowest(target.is_ptx, release), _first_release(gpu)
-    if first and for_code[0].isdigit() and drivers.parse_driver(for_code).cuda < first:
-        for_gpu = str(catalog.RELEASES[first].driver)
-        return for_gpu, f"needs driver {for_gpu} or newer for this GPU; the code needs {for_code}"
-    return for_code, f"needs driver {for_code} or newer"
+def _row(code: Code, machine: Machine, level: Verdict, company: Sequence[Machine]) -> _Row:
+    assessment = code.on(machine)
+    advice = Advice() if assessment.verdict == Verdict.NATIVE else advise(code, machine, level, company)
+    return _Row(machine, assessment, advice)
 
 
-def check(spec: SpecArgument, gpus: GpusArgument, driver: object, level: str, selection: dict[str, Any]) -> CheckReport:
-    level = one_of(level, LEVELS, "level")
-    notes: list[Diagnostic] = []
-    named = "auto" if gpus is None else as_text(gpus)
-    keyword = any(name.strip().lower() in KEYWORDS for name in named.split(";"))
-    plan = make_plan(spec, gpus=None if keyword else gpus, **selection)
-    judged = audience(named, driver, notes)
-    if judged.driver and not plan.toolkit:
-        notes.append(
-            warning("unknown-driver", "the driver was not checked, since the toolkit is unknown", "pass --cuda X.Y")
-        )
-    return CheckReport(plan, judged.gpus, judged.driver, level, notes)
+def _remarks(rows: Sequence[_Row], level: Verdict) -> Iterator[Diagnostic]:
+    """What the table says in passing, for those who read JSON."""
+    for machine, assessment, advice in rows:
+        if machine.driver and not machine.seen and machine.driver.branch < drivers.for_gpu(machine.capability).cuda:
+            yield warning("old-driver", assessment.reason)
+        if advice.loss and assessment.verdict < level:
+            yield note("lossy-fix", f"the fix for {machine.gpu} has a price: {advice.loss}")
+
+
+def _plan(spec: Spec, selection: Selection, machines: Sequence[Machine] | None) -> Plan:
+    """The build may be someone else's, so the local nvcc has a say only where it could have made it."""
+    is_named = bool(selection.cuda or selection.nvcc)
+    toolkit, notes = (None if is_named else _torch_toolkit(spec)) or find_toolkit(selection.cuda, selection.nvcc)
+    try:
+        plan = plan_for(spec, selection, toolkit, machines)
+    except ArchselError as error:
+        if is_named or error.code != "unsupported-target":
+            raise
+        try:
+            plan = plan_for(spec, selection, None, machines)
+        except ArchselError:
+            raise error from None
+        message = f"the local {error.diagnostic.message}, so the targets are judged as written"
+        notes.append(note("as-written", message, [Cure.CUDA]))
+    if not toolkit:
+        notes.append(warning("no-nvcc", "no nvcc was found, so the targets are judged as written", [Cure.CUDA]))
+    return with_notes(plan, [*notes, *plan.notes])
+
+
+def _torch_toolkit(spec: Spec) -> tuple[Toolkit, list[Diagnostic]] | None:
+    if spec.source == "default" or not any(token.word.lower() == "preset:installed-torch" for token in spec.tokens):
+        return None
+    from ..host import torch
+
+    cuda = torch.installed().cuda
+    return versions.catalog_toolkit(cuda) if cuda else None
+
+
+def _from_oldest_toolkits(plan: Plan) -> list[coverage.Image]:
+    return [coverage.Image(target, next(iter(catalog.releases_building(target.arch)), None)) for target in plan.targets]

@@ -1,65 +1,123 @@
-"""What is wrong with a built file, in words, for `inspect` and `matrix verify`."""
+"""What is wrong with built files, in words, for `inspect` and `matrix verify`. One cause gives one finding."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from ..binary import verdict
-from ..binary.fatbin import Container
-from ..cuda import catalog, coverage
-from ..cuda.drivers import Driver
-from ..cuda.targets import Gpu, Target, machine_code, names
-from ..diagnostics import Diagnostic, warning
-from ..plan.formats import spec_text
-from .audience import rebuild_advice
+from ..cuda import catalog, pytorch
+from ..cuda.coverage import Verdict
+from ..cuda.machines import Machine
+from ..cuda.targets import Target
+from ..diagnostics import Diagnostic, failure, warning
+from ..plan.formats import spec_text, with_machine_code
+from ..text import counted, listed, names
+from .advice import advise
+from .files import Examined
+
+_MOST_HELP = 3
 
 
-def gpu_finding(
-    path: str,
-    containers: Sequence[Container],
-    outcome: verdict.FileOutcome,
-    gpu: Gpu,
-    driver: Driver | None,
-    level: str,
+class _Cause(NamedTuple):
+    verdict: Verdict
+    has: str
+    reason: str
+    kind_of_file: tuple[bool, bool]  # which decides the advice
+
+
+def gpu_findings(files: Sequence[Examined], machines: Sequence[Machine], level: Verdict) -> Iterator[Diagnostic]:
+    victims: dict[tuple[_Cause, Machine], list[int]] = defaultdict(list)
+    for index, file in enumerate(files):
+        for machine in machines:
+            found = file.assessments[machine]
+            if found.verdict < level or found.verdict == Verdict.PARTIAL:
+                reason = found.reason.partition(", and no PTX")[0]
+                cause = _Cause(found.verdict, names(found.has), reason, (file.uses_torch, file.is_nvidias))
+                victims[cause, machine].append(index)
+    shared: dict[tuple[_Cause, tuple[int, ...]], list[Machine]] = defaultdict(list)
+    for (cause, machine), indexes in victims.items():
+        shared[cause, tuple(indexes)].append(machine)
+    for (cause, places), failing in shared.items():
+        yield _gpu_finding([files[index] for index in places], failing, machines, cause, level)
+
+
+def _gpu_finding(
+    files: Sequence[Examined], failing: Sequence[Machine], machines: Sequence[Machine], cause: _Cause, level: Verdict
 ) -> Diagnostic:
-    has = names(outcome.has) or "no loadable image"
-    code, message = {
-        "none": ("no-kernel-image", f"{path} cannot run on {gpu}: it has {has}; {outcome.reason}"),
-        "partial": (
+    file, found = files[0], files[0].assessments[failing[0]]
+    who, where = _subject(files), listed(dict.fromkeys(machine.gpu for machine in failing))
+    runs, it_has = ("runs", "it has") if len(files) == 1 else ("run", "they have")
+    has, reason = cause.has or "no loadable image", found.reason if len(failing) == 1 else cause.reason
+    if cause.verdict == Verdict.NONE:
+        code, message = "no-kernel-image", f"{who} cannot run on {where}: {it_has} {has}; {reason}"
+    elif cause.verdict == Verdict.JIT:
+        code, message = "needs-jit", f"{who} {runs} on {where} only by compiling PTX: {it_has} {has}"
+    else:
+        share = f"{found.failing} of its {file.containers} containers" if len(files) == 1 else "some containers"
+        code, message = (
             "partial",
-            f"{path} runs only in part on {gpu}: {outcome.failing} of its {len(containers)} containers have "
-            f"kernels that cannot run, with {has}; {outcome.reason}",
-        ),
-        "jit": ("needs-jit", f"{path} runs on {gpu} only by compiling {outcome.target}: it has {has}"),
-    }[outcome.verdict]
-    spec, toolkits = rebuild_advice(_sayable(verdict.held(containers)), gpu, driver)
-    severity = "warning" if coverage.meets(outcome.verdict, level) else "error"
-    return Diagnostic(code, severity, message, _rebuild(spec, toolkits))
-
-
-def target_findings(
-    path: str, containers: Sequence[Container], required: Sequence[Target]
-) -> tuple[list[Target], list[Diagnostic]]:
-    missing, patchy = verdict.shortfall(containers, required)
-    findings = []
-    if missing:
-        message = (
-            f"{path} lacks {names(missing)}: it has {names(sorted(verdict.held(containers))) or 'no loadable image'}"
+            f"{who} {runs} only in part on {where}: {share} have kernels that cannot run, with {has}; {reason}",
         )
-        releases = [r for r in catalog.RELEASES if all(r in catalog.releases_building(t.arch) for t in required)]
-        toolkits = catalog.release_range(releases) if releases else "more than one toolkit"
-        findings.append(Diagnostic("missing-target", "error", message, _rebuild(spec_text(required), toolkits)))
-    if patchy:
-        findings.append(
-            warning("patchy-target", f"{path} has {names(patchy)} in only some of its containers with kernels")
-        )
-    return missing, findings
+    return (failure if cause.verdict < level else warning)(code, message, _help(files, failing, machines, level))
 
 
-def _sayable(targets: set[Target]) -> list[Target]:
-    """PyTorch's list has no PTX without its machine code."""
-    return [*targets, *(machine_code(target.arch) for target in targets)]
+def _help(files: Sequence[Examined], failing: Sequence[Machine], machines: Sequence[Machine], level: Verdict) -> str:
+    targets = frozenset(target for file in files for target in file.targets)
+    cures: dict[str, list[str]] = defaultdict(list)
+    for machine in failing:
+        advice = advise(files[0].code(machine)._replace(targets=targets), machine, level, machines)
+        if files[0].is_nvidias and advice.build:
+            is_partial = files[0].assessments[machine].verdict == Verdict.PARTIAL
+            other = "" if is_partial else "install a release of it for a CUDA that supports this GPU and driver"
+            advice = advice._replace(
+                build=other or "NVIDIA's libraries hold separate code for each GPU, so this is usual"
+            )
+        cures[str(advice)].append(machine.gpu.label)
+    if len(cures) == 1:
+        return next(iter(cures))
+    lines = [f"for {listed(gpus)}: {cure}" for cure, gpus in cures.items()]
+    more = [f"and {len(lines) - _MOST_HELP} more; name one GPU for its own"] if len(lines) > _MOST_HELP else []
+    return "\n".join([*lines[:_MOST_HELP], *more])
 
 
-def _rebuild(spec: str, toolkits: str) -> str:
-    return f'rebuild with TORCH_CUDA_ARCH_LIST="{spec}" and {toolkits}'
+def target_findings(files: Sequence[Examined], required: Sequence[Target]) -> Iterator[Diagnostic]:
+    lacking, patchy = defaultdict(list), defaultdict(list)
+    for file in files:
+        if file.missing:
+            lacking[names(file.missing), names(sorted(file.targets)), file.uses_torch].append(file)
+        if file.patchy:
+            patchy[names(file.patchy)].append(file)
+    for (missing, has, for_torch), alike in lacking.items():
+        lacks, it_has = ("lacks", "it has") if len(alike) == 1 else ("lack", "they have")
+        message = f"{_subject(alike)} {lacks} {missing}: {it_has} {has or 'no loadable image'}"
+        yield failure("missing-target", message, _building(required, alike[0].targets, for_torch))
+    for some, alike in patchy.items():
+        yield warning("patchy-target", f"only some containers with kernels have {some} in {_subject(alike)}")
+
+
+def _building(required: Sequence[Target], has: frozenset[Target], for_torch: bool) -> str:
+    """What is required, and of what the file has now, all that the same toolkits build."""
+    releases = [r for r, kit in catalog.TOOLKITS.items() if all(target.arch in kit.archs for target in required)]
+    if not releases:
+        return f'no one toolkit builds "{spec_text(required)}", so split the build'
+    kept = {release: [t for t in has if t.arch in catalog.TOOLKITS[release].archs] for release in releases}
+    best = max(reversed(kept.values()), key=len)
+    toolkits = catalog.release_range([release for release in releases if kept[release] == best])
+    dropped = f" (that drops {names(sorted(has.difference(best)))})" if len(best) < len(has) else ""
+    # nvcc would merge a plain target into its family's, and the required one would still be missing.
+    wanted = [
+        *required,
+        *(t for t in best if t.arch.suffix != "f" or t.arch.number not in {r.arch.number for r in required}),
+    ]
+    if for_torch and all(target.arch in pytorch.ACCEPTED for target in wanted):
+        return f'rebuild with TORCH_CUDA_ARCH_LIST="{spec_text(with_machine_code(wanted))}" and {toolkits}{dropped}'
+    return f'build "{spec_text(wanted)}" with {toolkits}{dropped}'
+
+
+def _subject(files: Sequence[Examined]) -> str:
+    package = files[0].package
+    if len(files) > 1 and package and all(file.package == package for file in files):
+        members = (file.path.removeprefix(f"{package}/") for file in files)
+        return f"{counted(len(files), 'file')} in {package} ({listed(members, 3)})"
+    return listed((file.path for file in files), 3)

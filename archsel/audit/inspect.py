@@ -2,181 +2,144 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..binary import verdict
-from ..binary.fatbin import Container
-from ..binary.scan import Scan, package_folders
-from ..cuda import coverage
-from ..cuda.targets import Target, dotted, names
+from ..binary.found import Binary, Broken, Found, NoCode, Passed, Unread
+from ..binary.walk import Reading, walk
+from ..cuda.coverage import Verdict
+from ..cuda.machines import Machine
+from ..cuda.targets import Target
 from ..cuda.versions import catalog_toolkit
-from ..diagnostics import ArchselError, Diagnostic, note, one_of, printable, warning
-from ..plan.fit import deduplicated, resolve
-from ..plan.formats import counted, table
-from ..selection.plans import GpusArgument, load_preset
+from ..diagnostics import ArchselError, Cure, Diagnostic, failure, warning, worded_errors
+from ..host.python import own_package_folders
+from ..plan.policy import Policy, build_plan
+from ..selection.machines import find_machines
+from ..selection.plans import load_preset
 from ..spec.expand import Host
-from ..spec.grammar import SpecArgument, as_text, parse
-from .audience import Audience, audience
-from .findings import gpu_finding, target_findings
-
-LEVELS = ("partial", "jit", "native")
-
-
-class FileVerdict(NamedTuple):
-    capability: str
-    name: str
-    verdict: str
-    target: str | None
-    reason: str | None
-    failing_containers: int  # counted only when the verdict is partial
-
-    def _row(self) -> tuple[str, ...]:
-        gpu = f"{self.name} ({self.capability})" if self.name else self.capability
-        failing = f"{counted(self.failing_containers, 'container')} cannot run" if self.failing_containers else ""
-        return "", gpu, self.verdict, self.target or "", failing
+from ..spec.grammar import parse
+from ..spec.numbers import SpecArgument, as_text
+from ..text import counted, listed, names
+from . import baseline, sizes
+from .files import Examined, examine
+from .findings import gpu_findings, target_findings
+from .inspect_report import Comparison, InspectReport
 
 
-class FileReport(NamedTuple):
-    path: str
-    targets: tuple[str, ...]
-    containers: int
-    counts: dict[str, int]  # how many containers hold each target
-    gpus: tuple[FileVerdict, ...]
-    missing: tuple[str, ...]  # of the required targets
+class Inspection(NamedTuple):
+    """The arguments of `inspect`."""
+
+    paths: Sequence[str]
+    installed: bool = False
+    only: Sequence[str] = ()
+    gpus: SpecArgument = None
+    driver: object = None
+    level: str = "partial"
+    require: SpecArgument = None
+    cuda: object = None
+    sizes: bool = False
+    baseline: str | None = None
 
 
-class InspectReport:
-    """True when every check holds. `str` gives the text, and `to_dict` the JSON document."""
-
-    def __init__(
-        self, files: list[FileReport], empty: list[str], unread: dict[str, str], notes: list[Diagnostic]
-    ) -> None:
-        self.files = tuple(files)
-        self.no_gpu_code = tuple(empty)
-        self.unread = unread
-        self.notes = tuple(notes)
-        self.ok = not any(remark.severity == "error" for remark in notes)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "schema": 1,
-            "ok": self.ok,
-            "files": [
-                file._asdict()
-                | {
-                    "targets": list(file.targets),
-                    "missing": list(file.missing),
-                    "gpus": [g._asdict() for g in file.gpus],
-                }
-                for file in self.files
-            ],
-            "no_gpu_code": list(self.no_gpu_code),
-            "unread": self.unread,
-            "notes": [remark.to_dict() for remark in self.notes],
-        }
-
-    def _lines(self) -> Iterator[str]:
-        for file in self.files:
-            yield f"{file.path}: {counted(file.containers, 'container')}"
-            yield "  " + "  ".join(f"{target} ({count})" for target, count in file.counts.items())
-            yield from table([gpu._row() for gpu in file.gpus]).splitlines()
-        yield from (f"{path}: no GPU code" for path in self.no_gpu_code)
-        yield from (f"{path}: unread ({why})" for path, why in self.unread.items())
-
-    def __str__(self) -> str:
-        failures = (str(remark) for remark in self.notes if remark.severity == "error")
-        return "\n".join([*map(printable, self._lines()), *failures])
-
-    def __bool__(self) -> bool:
-        return self.ok
+class _Seen(NamedTuple):
+    files: list[Examined]
+    weighed: list[sizes.Weighed]
+    reaches: list[baseline.Reach]
+    others: list[Found]
+    notes: list[Diagnostic]
 
 
-def inspect(
-    paths: Sequence[str],
-    installed: bool,
-    only: Sequence[str],
-    gpus: GpusArgument,
-    driver: object,
-    level: str,
-    require: SpecArgument,
-    cuda: object,
-    progress: Callable[[str], None] | None = None,
-) -> InspectReport:
-    level = one_of(level, LEVELS, "level")
-    if not paths and not installed:
-        raise ArchselError("bad-argument", "there is nothing to inspect", "give a path, or --installed")
-    if gpus is None and (driver or level != "partial"):
-        raise ArchselError("bad-argument", "--driver and --level have no GPU to judge", "add --gpu NAME or --gpu auto")
-    notes: list[Diagnostic] = []
-    judged = Audience((), None) if gpus is None else audience(as_text(gpus), driver, notes)
-    required = [] if require is None else _required(require, cuda, notes)
-    checking = bool(judged.gpus or required)
-    files: list[FileReport] = []
-
-    def visit(path: str, containers: list[Container]) -> None:
-        if (verdict.any_kernels if checking else verdict.more_than_stubs)(containers):
-            files.append(_file(path, containers, judged, level, required, notes))
-
-    scan, empty = Scan(visit, only, progress), []
-    for path in dict.fromkeys([*paths, *(package_folders() if installed else ())]):
-        before = len(files), len(scan.unread)
-        if scan.path(path) and before == (len(files), len(scan.unread)):
-            empty.append(path)
-    if not files and (checking or scan.unread or (only and not scan.matched)):
-        unread = "".join(f"\n{path} is unread: {why}" for path, why in list(scan.unread.items())[:10])
-        what = "--only matches no file" if only and not scan.matched else "no GPU code was found"
-        raise ArchselError(
-            "no-gpu-code", f"{what} in {', '.join(paths) or 'this environment'}", f"nothing was checked{unread}"
-        )
-    if checking and scan.unread:
-        notes.append(
-            warning("unread-file", f"{counted(len(scan.unread), 'file')} could not be read, and went unchecked")
-        )
-    if judged.driver:
-        message = "PTX was checked against the driver; machine code's driver floor was not checked"
-        notes.append(note("driver-floor", message, "a binary does not record the toolkit of its machine code"))
-    return InspectReport(files, empty, scan.unread, notes)
+def inspect(asked: Inspection, progress: Callable[[str], None] | None = None) -> InspectReport:
+    level = Verdict.level(asked.level, Verdict.PARTIAL)
+    if not asked.paths and not asked.installed:
+        raise ArchselError("bad-argument", "there is nothing to inspect", ("give a path", Cure.INSTALLED))
+    if asked.gpus is None and (asked.driver or level != Verdict.PARTIAL):
+        raise ArchselError("bad-argument", "a driver or a level was given, but no GPU to judge", [Cure.GPU])
+    machines, machine_notes = ([], []) if asked.gpus is None else find_machines(asked.gpus, asked.driver)
+    required, spec_notes = ([], []) if asked.require is None else _required(asked.require, asked.cuda)
+    old = None if asked.baseline is None else baseline.read(asked.baseline, asked.only, progress)
+    checking = bool(machines or required or old)
+    seen = _read(
+        asked, machines, required, Reading(asked.only, checking or asked.sizes, asked.sizes, progress=progress)
+    )
+    unread = [found for found in seen.others if isinstance(found, Unread)]
+    if not seen.files:
+        _refuse_nothing(asked, seen.others, unread, checking)
+    notes = [*machine_notes, *spec_notes, *seen.notes]
+    notes += [*gpu_findings(seen.files, machines, level), *target_findings(seen.files, required)]
+    notes += _unchecked(asked.paths, seen, unread) if checking else []
+    rows = sizes.sizes(seen.weighed) if asked.sizes else None
+    notes += sizes.dead_weight(rows or (), seen.weighed)
+    comparison = None
+    if old and asked.baseline:
+        notes += baseline.regressions(asked.baseline, old, [baseline.Built(_where(asked), seen.reaches)])
+        comparison = _compared(asked.baseline, old, asked.paths, seen.reaches)
+    empty = [found.path for found in seen.others if isinstance(found, NoCode)]
+    return InspectReport(seen.files, machines, empty, unread, rows, comparison, notes)
 
 
-def _required(require: SpecArgument, cuda: object, notes: list[Diagnostic]) -> list[Target]:
+def _read(asked: Inspection, machines: Sequence[Machine], required: Sequence[Target], reading: Reading) -> _Seen:
+    seen = _Seen([], [], [], [], [])
+    for found in walk([*asked.paths, *(own_package_folders() if asked.installed else ())], reading):
+        if isinstance(found, Broken):
+            raise found.error
+        if not isinstance(found, Binary):
+            seen.others.append(found)
+            continue
+        seen.files.append(examine(found, machines, required))
+        if asked.sizes:
+            seen.weighed.append(sizes.weigh(found))
+        if asked.baseline:
+            seen.reaches.append(baseline.reach(found))
+        if unknown := sorted({kind for container in found.registered for kind in container.unknown_kinds}):
+            message = f"{found.path} has images of unknown kind ({names(unknown)}), which count for nothing"
+            seen.notes.append(warning("unread-file", message))
+    return seen
+
+
+def _required(require: SpecArgument, cuda: object) -> tuple[list[Target], list[Diagnostic]]:
     spec = parse(as_text(require), "require")
     if spec.blank:
-        raise ArchselError("bad-argument", "--require is empty, so it would let anything pass")
+        raise ArchselError("bad-argument", "the required spec is empty, so it would let anything pass")
     # This machine's nvcc has no bearing on a file that was built elsewhere.
-    picks, remarks = resolve(spec, Host(catalog_toolkit(cuda, notes) if cuda else None, load_preset))
-    notes += remarks
-    return list(deduplicated(picks)[0])
+    toolkit, notes = catalog_toolkit(cuda) if cuda else (None, [])
+    with worded_errors({Cure.GPU: ""}):  # here GPUs are judged, and never stand for targets
+        plan = build_plan(spec, Host(toolkit, load_preset), Policy())
+    return list(plan.targets), [*notes, *(remark for remark in plan.notes if remark.code != "narrow-ptx")]
 
 
-def _file(
-    path: str,
-    containers: list[Container],
-    judged: Audience,
-    level: str,
-    required: list[Target],
-    notes: list[Diagnostic],
-) -> FileReport:
-    held = [{entry.name: entry for entry in container.entries} for container in containers]
-    tally = Counter(name for names_held in held for name in names_held)
-    order = {name: (not name.startswith("sm"), name[0], entry.arch) for each in held for name, entry in each.items()}
-    counts = {name: tally[name] for name in sorted(tally, key=order.__getitem__)}
-    if unknown := sorted({kind for container in containers for kind in container.unknown_kinds}):
-        notes.append(
-            warning("unread-file", f"{path} has images of unknown kind ({names(unknown)}), which count for nothing")
-        )
-    verdicts = []
-    for gpu in judged.gpus:
-        outcome = verdict.judge(containers, gpu.capability, judged.driver)
-        target = str(outcome.target) if outcome.target else None
-        verdicts.append(
-            FileVerdict(
-                dotted(gpu.capability), gpu.name, outcome.verdict, target, outcome.reason or None, outcome.failing
-            )
-        )
-        if outcome.verdict == "partial" or not coverage.meets(outcome.verdict, level):
-            notes.append(gpu_finding(path, containers, outcome, gpu, judged.driver, level))
-    missing, findings = target_findings(path, containers, required)
-    notes += findings
-    return FileReport(path, tuple(counts), len(containers), counts, tuple(verdicts), tuple(map(str, missing)))
+def _refuse_nothing(asked: Inspection, others: Sequence[Found], unread: Sequence[Unread], checking: bool) -> None:
+    filtered = bool(others) and all(isinstance(found, Passed) and found.filtered for found in others)
+    if checking or unread or filtered:
+        what = f"no file that matches {listed(asked.only)} has GPU code" if asked.only else "no GPU code was found"
+        lines = [f"{found.path} is unread: {found.why}" for found in unread[:10]]
+        lines += [f"and {len(unread) - 10:,} more"] if len(unread) > 10 else []
+        raise ArchselError("no-gpu-code", f"{what} in {_where(asked)}", "\n".join(["nothing was checked", *lines]))
+
+
+def _unchecked(paths: Sequence[str], seen: _Seen, unread: Sequence[Unread]) -> Iterator[Diagnostic]:
+    with_code = {file.package for file in seen.files}
+    without = [path for path in dict.fromkeys(found.package for found in seen.others) if path and path not in with_code]
+    if named := [path for path in without if path in paths]:
+        yield failure("no-gpu-code", f"no GPU code was found in {listed(named)}", "check that the build found nvcc")
+    if unread:
+        yield warning("unread-file", f"{counted(len(unread), 'file')} could not be read, and went unchecked")
+
+
+def _compared(
+    path: str, old: Sequence[baseline.Reach], paths: Sequence[str], new: Sequence[baseline.Reach]
+) -> Comparison:
+    before, after = ({target for file in files for target in file.targets} for files in (old, new))
+    are_files = bool(paths) and all(map(os.path.isfile, [path, *paths]))
+    return Comparison(
+        path,
+        tuple(sizes.in_order(after - before)),
+        tuple(sizes.in_order(before - after)),
+        sum(file.bytes for file in new) - sum(file.bytes for file in old),
+        sum(map(os.path.getsize, paths)) - os.path.getsize(path) if are_files else None,
+    )
+
+
+def _where(asked: Inspection) -> str:
+    return listed(asked.paths) or "this environment"

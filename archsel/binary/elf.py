@@ -1,73 +1,85 @@
-"""The little of ELF that it takes to find fatbins, and kernels in a cubin."""
+"""The little of ELF that it takes to find fatbins, and to look into a cubin."""
 
 from __future__ import annotations
 
 import struct
 from typing import NamedTuple
 
-from .source import CorruptError, Source, UnreadError
+from .source import Source, UnreadError
 
 MAGIC = b"\x7fELF"
 OBJECT, CUDA_MACHINE = 1, 190
+PROGRAM_DATA, SYMBOL_TABLE, RELOCATIONS, NOTE, _NO_BITS = 1, 2, 4, 7, 8
 
-_HEADER = struct.Struct("<4sBB10xHH20xQ10xHHH")
-_SECTION = struct.Struct("<II8xQQQI20x")
-_SYMBOL = struct.Struct("<4xBBH16x")
-_RELOCATION = struct.Struct("<Q8xq")
-_SYMBOL_TABLE, _RELOCATIONS, _NO_BITS = 2, 4, 8
-_FUNCTION, _KERNEL = 2, 0x10
+_HEADER = struct.Struct("<4sBBxxB7xHHI8xQQI2xHHHHH")
+_SECTION = struct.Struct("<IIQQQQI20x")
+_EXECUTABLE = 4
 _IN_FIRST_SECTION = 0xFFFF
 _LONGEST_NAME = 32  # of those that are looked for
+
+
+class Header(NamedTuple):
+    magic: bytes
+    bits: int
+    order: int
+    abi_version: int
+    kind: int
+    machine: int
+    version: int
+    segments: int
+    sections: int
+    flags: int
+    segment_width: int
+    segment_count: int
+    section_width: int
+    section_count: int
+    names: int
+
+    @property
+    def file_size(self) -> int:
+        """Of a cubin, which ends with one of its two tables."""
+        segments_end = self.segments + self.segment_count * self.segment_width
+        return max(segments_end, self.sections + self.section_count * self.section_width)
 
 
 class Section(NamedTuple):
     name: bytes
     kind: int
+    executable: bool
     address: int
     data: Source
 
 
-class Elf:
-    def __init__(self, source: Source) -> None:
-        magic, bits, order, self.kind, self.machine, table, width, count, names = source.unpack(
-            _HEADER, 0, "the ELF header"
-        )
-        if magic != MAGIC or bits not in (1, 2) or order not in (1, 2):
-            raise CorruptError("the ELF header is damaged")
-        if (bits, order) != (2, 1):
-            raise UnreadError("a 32-bit or big-endian ELF file")
-        if not table:
-            raise UnreadError("an ELF file with no section table")
-        if width != _SECTION.size:
-            raise CorruptError("the section table has the wrong width")
-        *_, first_size, first_link = source.unpack(_SECTION, table, "the section table")
-        count, names = count or first_size, first_link if names == _IN_FIRST_SECTION else names
-        rows = list(source.part(table, count * width, "the section table").rows(_SECTION, "the section table"))
-        if not 0 < names < count:
-            raise CorruptError("the section names are missing")
-        text = source.read(rows[names][3], rows[names][4], "the section names")
-        self.sections = []
-        for name, kind, address, offset, size, _ in rows[1:]:
-            if name >= len(text):
-                raise CorruptError("a section's name runs past the end")
-            # A cubin has kinds of its own that take no room in the file.
-            if kind != _NO_BITS and (self.machine != CUDA_MACHINE or kind == _SYMBOL_TABLE):
-                label = text[name : name + _LONGEST_NAME].partition(b"\0")[0]
-                self.sections.append(Section(label, kind, address, source.part(offset, size, "a section")))
+def header_of(source: Source) -> Header:
+    header = Header(*source.unpack(_HEADER, 0, "the ELF header"))
+    if header.magic != MAGIC or header.bits not in (1, 2) or header.order not in (1, 2):
+        raise source.corrupt("the ELF header is damaged")
+    if (header.bits, header.order) != (2, 1):
+        raise UnreadError("a 32-bit or big-endian ELF file")
+    return header
 
-    def named(self, name: bytes) -> list[Section]:
-        return [section for section in self.sections if section.name == name]
 
-    def has_function(self, kernels_only: bool) -> bool:
-        tables = (section.data for section in self.sections if section.kind == _SYMBOL_TABLE)
-        return any(
-            info & 0xF == _FUNCTION and defined_in and (other & _KERNEL or not kernels_only)
-            for table in tables
-            for info, other, defined_in in table.rows(_SYMBOL, "the symbol table")
-        )
-
-    def relocated(self, addresses: set[int]) -> dict[int, int]:
-        """The pointers that the loader will write at these addresses; some linkers leave zeros in the file."""
-        tables = (section.data for section in self.named(b".rela.dyn") if section.kind == _RELOCATIONS)
-        rows = (row for table in tables for row in table.rows(_RELOCATION, "the relocations"))
-        return {address: value for address, value in rows if address in addresses}
+def sections_of(source: Source, header: Header) -> list[Section]:
+    """Those that take room in the file."""
+    if not header.sections:
+        raise UnreadError("an ELF file with no section table")
+    if header.section_width != _SECTION.size:
+        raise source.corrupt("the section table has the wrong width")
+    *_, first_size, first_link = source.unpack(_SECTION, header.sections, "the section table")
+    count = header.section_count or first_size
+    names = first_link if header.names == _IN_FIRST_SECTION else header.names
+    rows = list(source.part(header.sections, count * _SECTION.size, "the section table").rows(_SECTION, "a section"))
+    if not 0 < names < count:
+        raise source.corrupt("the section names are missing")
+    *_, names_offset, names_size, _ = rows[names]
+    text = source.read(names_offset, names_size, "the section names")
+    sections = []
+    for name, kind, flags, address, offset, size, _ in rows[1:]:
+        if name >= len(text):
+            raise source.corrupt("a section's name runs past the end")
+        # A cubin has kinds of its own that take no room in the file.
+        if kind != _NO_BITS and (header.machine != CUDA_MACHINE or kind in (SYMBOL_TABLE, NOTE)):
+            label = text[name : name + _LONGEST_NAME].partition(b"\0")[0]
+            data = source.part(offset, size, "a section")
+            sections.append(Section(label, kind, bool(flags & _EXECUTABLE), address, data))
+    return sections

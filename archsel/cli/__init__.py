@@ -13,7 +13,7 @@ import click
 
 from .. import __version__
 from ..diagnostics import BAD_INPUT, ArchselError
-from .output import remark
+from .output import front_of, remark
 
 COMMANDS = ("flags", "detect", "cub", "smoke", "presets", "cmake-dir", "check", "inspect", "matrix")
 
@@ -36,7 +36,12 @@ class _Commands(click.Group):
         for number in signal.Signals:
             if number.name in ("SIGINT", "SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda number, _: sys.exit(128 + number))
-        return super().invoke(ctx)
+        try:
+            return super().invoke(ctx)
+        except ArchselError as error:
+            command = self.get_command(ctx, ctx.invoked_subcommand or "")
+            error.diagnostic = error.diagnostic.worded(front_of(command))
+            raise
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         try:

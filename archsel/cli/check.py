@@ -4,17 +4,18 @@ from typing import Any
 
 import click
 
-from ..audit.check import LEVELS, check
+from ..audit.check import check
+from ..selection.plans import Selection
 from . import options
 from .output import finish
 
 
 @click.command("check")
 @options.driver
-@click.option("--level", type=click.Choice(LEVELS, False), default="jit", help="The least that passes. Default: jit.")
+@options.level("jit", "native")
 @options.as_json
 @options.selection
-def command(spec: str, gpus: list[str] | None, driver: str | None, level: str, as_json: bool, **selection: Any) -> None:
+def command(driver: list[str], level: str, as_json: bool, **selection: Any) -> None:
     """Tell which image each GPU would run for a spec.
 
     It judges this machine's GPUs and driver, or those that you name; --gpu all charts every known capability.
@@ -23,4 +24,4 @@ def command(spec: str, gpus: list[str] | None, driver: str | None, level: str, a
     Example:
       archsel check "8.0 8.6+PTX" --cuda 12.8 --gpu T4 --gpu H100 --driver 550
     """
-    finish(check(spec, gpus, driver, level, selection), as_json)
+    finish(check(Selection(**selection), driver, level), as_json)

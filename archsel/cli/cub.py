@@ -4,8 +4,8 @@ import click
 
 from ..diagnostics import ArchselError
 from ..host.files import write_if_changed
-from ..plan.formats import table
 from ..probe import cub
+from ..text import table
 from . import options
 from .output import print_json, remark
 
@@ -37,7 +37,7 @@ def command(
     if namespace and found.wraps_by_flag:
         defines, notes = cub.defines(found, namespace, thrust), cub.pytorch_warnings(namespace)
     elif namespace and not header:
-        notes = [cub.too_old(found, namespace).diagnostic._replace(severity="warning")]
+        notes = [cub.too_old(found, namespace).as_warning()]
     remark(*notes)
     bf16_sort = found.number >= cub.BF16_SORT_SINCE
     if as_json:

@@ -6,8 +6,8 @@ import click
 
 from .. import __version__
 from ..cuda import catalog
-from ..plan.formats import counted, table
 from ..probe.machine import Facts, survey
+from ..text import counted, table
 from . import options
 from .output import print_json
 
@@ -37,13 +37,14 @@ def _rows(facts: Facts) -> Iterator[tuple[str, str]]:
     yield "nvcc", known("nvcc", "toolkit CUDA {version} at {path} (found by {found_by})".format_map)
     for other in facts["nvcc"].get("shadows", []):
         yield "", "shadows {path} ({found_by})".format_map(other)
-    yield "host compiler", known("host_compiler", lambda cc: f"{cc['version']}: {cc['reason'] or 'nvcc accepts it'}")
+    yield (
+        "host compiler",
+        known("host_compiler", lambda cc: f"{cc['version']}: {cc['reason'] or 'nvcc compiles a kernel with it'}"),
+    )
     yield "CUB", known("cub", lambda cub: f"{cub['version'] or 'older than 1.9.9'} in {cub['path']}")
     driver = facts["driver"]
-    supported = (
-        f"supports up to CUDA {driver['cuda']}" if driver["cuda"] else f"CUDA version unknown: {driver['error']}"
-    )
-    yield "driver", f"{driver['version'] or 'version unknown'}; {supported}"
+    supported = f"supports up to CUDA {driver['cuda']}" if driver["cuda"] else "CUDA version unknown"
+    yield "driver", "; ".join(filter(None, [driver["version"] or "version unknown", supported, driver.get("error")]))
     for index, gpu in enumerate(facts["gpus"]):
         features = ", ".join(f"{feature} {'yes' if gpu[feature] else 'no'}" for feature in catalog.FEATURES)
         yield f"GPU {index}", f"{gpu['name']}, capability {gpu['capability']}: {features}"

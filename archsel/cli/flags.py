@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from ..diagnostics import ArchselError, Diagnostic
+from ..diagnostics import ArchselError
 from ..plan import formats
-from ..plan.plan import as_json, explanation
-from ..selection.plans import make_plan
+from ..plan.plan import as_json, explanation, spelled
+from ..selection.plans import Selection, make_plan
 from . import options
-from .output import remark
+from .output import in_own_words, remark
 
 
 @click.command("flags")
@@ -40,31 +40,32 @@ def command(
       archsel flags "8.0 8.6+PTX"
       archsel flags Ampere --cuda 12.8 --format cmake
     """
-    if format in ("torch", "cmake") and (threads is not None or cub_namespace is not None or half_defines):
-        message = (
-            f"--format {format} holds only targets, so it cannot carry --threads, --cub-namespace or --half-defines"
-        )
+    if format not in ("nvcc", "json") and (threads is not None or cub_namespace is not None or half_defines):
+        message = f"--format {format} holds only targets, and not --threads, --cub-namespace or --half-defines"
         raise ArchselError("cannot-express", message, "use --format nvcc or json")
-    plan = make_plan(**selection)
+    plan = make_plan(Selection(**selection))
     if subset is not None:
         plan = plan.subset(subset)
     if not plan:
         remark(*plan.notes)  # they say what the subset lost; flags() then refuses
-    notes: list[Diagnostic] = []
-    flags = plan.flags(threads)
+    flags, notes = plan.flags(threads), list(plan.notes)
     if cub_namespace is not None:
         from ..probe.cub import toolkit_defines
 
-        flags += toolkit_defines(plan.toolkit, cub_namespace, notes)
+        defines, doubts = toolkit_defines(plan.toolkit, cub_namespace)
+        flags, notes = flags + defines, notes + doubts
     if half_defines:
         flags += formats.HALF_DEFINES
     if format == "json":
-        text = as_json(plan, flags, notes)
+        text = as_json(plan, flags, in_own_words(notes))
+    elif format == "nvcc":
+        text = " ".join(flags)
     else:
-        text = " ".join(flags) if format == "nvcc" else plan.format(format)
+        text, changes = spelled(plan, format)
+        notes += changes
     if explain:
         click.echo(explanation(plan), err=True)
-    remark(*plan.notes, *notes)
+    remark(*notes)
     if output is None:
         click.echo(text)
     else:

@@ -13,7 +13,7 @@ from ..matrix import github
 from ..matrix.check import check
 from ..matrix.file import load
 from ..matrix.report import MatrixReport
-from ..plan.formats import table
+from ..text import table
 from . import options
 from .output import finish, print_json, progress, remark
 
@@ -87,8 +87,6 @@ def verify_command(file: str, baseline: str | None, format: str, as_json: bool) 
     from ..matrix.verify import verify  # check and emit read no binaries
 
     with _annotating_errors(format):
-        if baseline == "":
-            raise ArchselError("bad-argument", "--baseline is empty, so it would let anything pass")
         with progress() as show:
             report = verify(check(load(file)), baseline, show)
         _finish(report, format, as_json)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import click
 
+from ..plan.policy import PTX_RULES
 from ..spec.grammar import DIALECTS
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -16,13 +17,26 @@ nvcc = click.option("--nvcc", metavar="PATH", help="The compiler to ask.")
 cuda = click.option("--cuda", metavar="X.Y", help="Use the catalog's facts for this toolkit, and need no nvcc.")
 cub_namespace = click.option("--cub-namespace", metavar="NAME", help="Wrap CUB in this namespace.")
 half_defines = click.option("--half-defines", is_flag=True, help="Add PyTorch's fp16 defines.")
-driver = click.option("--driver", metavar="VERSION", help="A driver (580, 535.104.05), or its CUDA version (13.0).")
+gpu = click.option(
+    "--gpu",
+    "gpus",
+    metavar="G",
+    multiple=True,
+    callback=lambda _, __, gpus: list(gpus) or None,
+    help="A capability or product, perhaps with its driver (V100@535); auto is this machine. Repeatable.",
+)
+driver = click.option(
+    "--driver",
+    metavar="VERSION",
+    multiple=True,  # so that a second one can be warned of
+    callback=lambda _, __, versions: list(versions),
+    help="A driver (580, 535.104.05) or its CUDA version (13.0), for the GPUs that name none.",
+)
 
 
-def gpu(help: str) -> Callable[[Command], Command]:
-    return click.option(
-        "--gpu", "gpus", metavar="G", multiple=True, callback=lambda _, __, gpus: gpus or None, help=help
-    )
+def level(*verdicts: str) -> Callable[[Command], Command]:
+    help = f"The least verdict that passes. Default: {verdicts[0]}."
+    return click.option("--level", type=click.Choice(verdicts, False), default=verdicts[0], help=help)
 
 
 def selection(command: Command) -> Command:
@@ -32,7 +46,7 @@ def selection(command: Command) -> Command:
             click.argument("spec", nargs=-1, metavar="[SPEC]", callback=lambda _, __, words: " ".join(words)),
             cuda,
             nvcc,
-            gpu("A capability or product name, in place of detection. Repeatable."),
+            gpu,
             click.option("--dialect", type=click.Choice(DIALECTS, False), help="Whose meaning the spec has."),
             click.option("--default", metavar="SPEC", help="The project's list, cut to the toolkit."),
             click.option("--variable", metavar="NAME", help="The project's own environment variable."),
@@ -40,6 +54,14 @@ def selection(command: Command) -> Command:
             click.option("--prefer", metavar="SPEC", help='Upgrade plain targets to these, as in "9.0a 10.0f".'),
             click.option("--fallback", metavar="SPEC", default="All", help="Auto with no GPU: All, a spec, or none."),
             click.option("--drop-unsupported", is_flag=True, help="Warn of a target that cannot be built, and go on."),
+            click.option(
+                "--no-ambient",
+                "ambient",
+                is_flag=True,
+                callback=lambda _, __, given: not given,
+                help="Do not read TORCH_CUDA_ARCH_LIST, CUDA_ARCH_NAME or CUDAARCHS.",
+            ),
+            click.option("--ptx", type=click.Choice(PTX_RULES, False), help="Which capabilities get PTX."),
         ]
     ):
         command = option(command)

@@ -4,23 +4,40 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NoReturn, Protocol
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from ..diagnostics import CHECK_FAILED, Diagnostic, printable
-from ..plan.formats import json_text
+from ..diagnostics import CHECK_FAILED, Cure, Diagnostic, Front, worded
+from ..text import json_text, printable
+
+if TYPE_CHECKING:
+    from ..audit.report import Report
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_CURES = {
+    Cure.DROP: "pass --drop-unsupported",
+    Cure.CUDA: "pass the toolkit's version as --cuda X.Y",
+    Cure.NVCC: "pass --nvcc PATH",
+    Cure.GPU: "name GPUs with --gpu",
+    Cure.DRIVER: "pass --driver",
+    Cure.FORMAT: "use --format nvcc",
+    Cure.INSTALLED: "pass --installed",
+    Cure.INCLUDE_DIR: "pass --include-dir",
+}
 
 
-class Report(Protocol):
-    @property
-    def notes(self) -> tuple[Diagnostic, ...]: ...
+def front_of(command: click.Command | None) -> Front:
+    """Advice names only the options that the command has."""
+    names = {parameter.name for parameter in command.params} if command else set()
+    return {cure: words for cure, words in _CURES.items() if cure.value in names}
 
-    def to_dict(self) -> Mapping[str, object]: ...
+
+def in_own_words(notes: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    context = click.get_current_context(silent=True)
+    return worded(notes, front_of(context.command if context else None))
 
 
 def _on_terminal() -> bool:
@@ -28,7 +45,7 @@ def _on_terminal() -> bool:
 
 
 def remark(*diagnostics: Diagnostic) -> None:
-    for diagnostic in diagnostics:
+    for diagnostic in in_own_words(diagnostics):
         label, colon, rest = str(diagnostic).partition(":")
         if _on_terminal() and not os.environ.get("NO_COLOR"):
             label = click.style(label, fg=_COLOURS[diagnostic.severity], bold=True)
@@ -41,6 +58,7 @@ def print_json(document: Mapping[str, object]) -> None:
 
 def finish(report: Report, as_json: bool) -> NoReturn:
     """A failed check still prints its report, and the failures are part of it."""
+    report.notes = in_own_words(report.notes)
     if as_json:
         print_json(report.to_dict())
     else:

@@ -3,8 +3,8 @@ from __future__ import annotations
 import click
 
 from ..config import preset
-from ..diagnostics import printable
-from ..plan.formats import spec_text, table
+from ..selection import presets
+from ..text import printable, table
 from . import options
 from .output import print_json
 
@@ -28,10 +28,8 @@ def command(name: str | None, as_json: bool) -> None:
         else:
             click.echo(table(rows))
         return
-    found = preset.load(name.removeprefix("preset:"))
+    found = presets.find(name.removeprefix("preset:"))
     lists = {listing.toolkits: listing.text for listing in found.lists}
-    if found.name == preset.INSTALLED_TORCH:
-        lists[preset.ANY_TOOLKIT] = spec_text(t for token in found.lists[0].spec.tokens for t in token.targets)
     if as_json:
         print_json({"name": found.name, "description": found.description, "source": found.source, "targets": lists})
     else:

@@ -7,14 +7,15 @@ from typing import Any
 import click
 
 from ..cuda import catalog
-from ..cuda.targets import dotted, names
+from ..cuda.targets import dotted
 from ..diagnostics import CHECK_FAILED
 from ..host.nvcc import require
-from ..plan.formats import HALF_DEFINES, counted
+from ..plan.formats import HALF_DEFINES
 from ..probe.smoke import GpuRun, smoke
-from ..selection.plans import make_plan
+from ..selection.plans import Selection, make_plan
+from ..text import counted, names
 from . import options
-from .output import print_json, progress, remark
+from .output import in_own_words, print_json, progress, remark
 
 
 @click.command("smoke")
@@ -46,7 +47,7 @@ def command(
     compiler = require(selection["nvcc"])
     if selection["cuda"]:
         selection["nvcc"] = compiler.path  # so that the catalog cannot stand in for it
-    plan = make_plan(**selection)
+    plan = make_plan(Selection(**selection))
     remark(*plan.notes)
     with progress() as show:
         result = smoke(plan, cub_namespace, [*(HALF_DEFINES if half_defines else ()), *nvcc_flags], compile_only, show)
@@ -61,7 +62,7 @@ def command(
                 "flags": result.flags,
                 "compiler_warnings": result.warnings,
                 "gpus": [_document(run) for run in result.runs],
-                "notes": [note.to_dict() for note in (*plan.notes, *failures)],
+                "notes": [note.to_dict() for note in in_own_words([*plan.notes, *failures])],
             }
         )
     else:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..diagnostics import ArchselError, Diagnostic, warning
 from ..host import environment, nvcc
 from ..plan.plan import Plan
-from ..selection.plans import make_plan
+from ..selection.plans import Selection, make_plan
 
 
 def main() -> None:
@@ -27,15 +27,17 @@ def _answer(arguments: dict[str, str]) -> dict[str, str]:
     given, spec = arguments.get("ARCHITECTURES"), arguments.get("SPEC")
     compiler = nvcc.require(arguments.get("COMPILER")).path
     plan = make_plan(
-        spec or given,
-        dialect="cmake" if given and not spec else arguments.get("DIALECT"),
-        default=arguments.get("DEFAULT"),
-        variable=arguments.get("VARIABLE"),
-        minimum=arguments.get("MINIMUM"),
-        prefer=arguments.get("PREFER"),
-        fallback=arguments.get("FALLBACK", "All"),
-        drop_unsupported="DROP_UNSUPPORTED" in arguments,
-        nvcc=compiler,
+        Selection(
+            spec or given,
+            dialect="cmake" if given and not spec else arguments.get("DIALECT"),
+            default=arguments.get("DEFAULT"),
+            variable=arguments.get("VARIABLE"),
+            minimum=arguments.get("MINIMUM"),
+            prefer=arguments.get("PREFER"),
+            fallback=arguments.get("FALLBACK", "All"),
+            drop_unsupported="DROP_UNSUPPORTED" in arguments,
+            nvcc=compiler,
+        )
     )
     if "SUBSET" in arguments:
         whole, plan = plan, plan.subset(arguments["SUBSET"])

@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..cuda.targets import Toolkit, version_text
-from ..diagnostics import ArchselError, Span, did_you_mean, quoted
-from ..host import torch
-from ..spec.expand import check_exists, needs_toolkit
+from ..cuda.targets import Toolkit
+from ..diagnostics import ArchselError, Span, did_you_mean
 from ..spec.grammar import Spec, parse
+from ..spec.numbers import check_exists
+from ..text import quoted
 from . import condition, yamlfile
 
 INSTALLED_TORCH = "installed-torch"
@@ -30,7 +30,7 @@ class Preset(NamedTuple):
     description: str
     source: str
     lists: list[Listing]
-    folder: str = ""
+    path: str
 
 
 def shipped() -> list[str]:
@@ -38,11 +38,6 @@ def shipped() -> list[str]:
 
 
 def load(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit | None = None) -> Preset:
-    if name.lower() == INSTALLED_TORCH:
-        found = torch.installed()
-        text = found.gencode_flags()
-        listing = Listing(ANY_TOOLKIT, None, text, parse(text, f"preset:{INSTALLED_TORCH}"))
-        return Preset(INSTALLED_TORCH, f"The targets of torch {found.version}", str(found.folder), [listing])
     if name.lower() in shipped():
         path = str(_FOLDER / f"{name.lower()}.yaml")
     elif name.lower().endswith((".yaml", ".yml")) or "/" in name or os.sep in name:
@@ -57,7 +52,7 @@ def load(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit
     description, source = (
         top[key].text(key) if key in top and top[key].value else "" for key in ("description", "source")
     )
-    return Preset(name, description, source, lists, os.path.dirname(path))
+    return Preset(name, description, source, lists, path)
 
 
 def _listing(toolkits: str, node: yamlfile.Node, toolkit: Toolkit | None) -> Listing:
@@ -76,16 +71,3 @@ def read_spec(node: yamlfile.Node, toolkit: Toolkit | None) -> Spec:
             for target in token.targets:
                 check_exists(target, toolkit, token.span)
     return spec
-
-
-def spec_for(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> tuple[Spec, str]:
-    """The first list that matches, and the folder that presets inside it are relative to."""
-    preset = load(name, span, folder, toolkit)
-    for listing in preset.lists:
-        if listing.applies and not toolkit:
-            raise needs_toolkit(f"preset:{name}", span)
-        if not listing.applies or (toolkit and listing.applies(version_text(toolkit.release))):
-            return listing.spec, preset.folder
-    has = "; ".join(listing.toolkits for listing in preset.lists)
-    message = f"preset:{name} has no list for {toolkit}"
-    raise ArchselError("preset-lacks-toolkit", message, f"it has lists for CUDA {has}", span)

@@ -1,7 +1,9 @@
-"""Facts about toolkits and GPU generations. tests/test_catalog.py holds them to real compilers."""
+"""Facts about toolkits and GPU generations. The tests hold them to real compilers."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from .targets import Arch, Pair, Target, Toolkit, dotted, version_text
@@ -25,21 +27,21 @@ RELEASES: dict[Pair, Release] = {
     (10, 0): Release(410, (6, 3), 0, adds="75"),
     (10, 1): Release(418, (6, 4), 0),
     (10, 2): Release(440, (6, 5), 0),
-    (11, 0): Release(450, (7, 0), 100909, adds="80", drops="30 32"),
-    (11, 1): Release(455, (7, 1), 100910, adds="86"),
+    (11, 0): Release(450, (7, 0), 100909, 9, adds="80", drops="30 32"),
+    (11, 1): Release(455, (7, 1), 100910, 10, 10, adds="86"),
     (11, 2): Release(460, (7, 2), 101000, 10, 11),
-    (11, 3): Release(465, (7, 3), 101100),
-    (11, 4): Release(470, (7, 4), 101201, adds="87"),
-    (11, 5): Release(495, (7, 5), 101301),
-    (11, 6): Release(510, (7, 6), 101500),
-    (11, 7): Release(515, (7, 7)),
+    (11, 3): Release(465, (7, 3), 101100, 10, 11),
+    (11, 4): Release(470, (7, 4), 101201, 11, 12, adds="87"),
+    (11, 5): Release(495, (7, 5), 101301, 11, 12),
+    (11, 6): Release(510, (7, 6), 101500, 11, 13),
+    (11, 7): Release(515, (7, 7), None, 11, 13),
     (11, 8): Release(520, (7, 8), 101501, 11, 14, adds="89 90"),
     (12, 0): Release(525, (8, 0), 200001, 12, 14, adds="90a", drops="35 37"),
     (12, 1): Release(530, (8, 1), 200001, 12, 15),
     (12, 2): Release(535, (8, 2), 200200, 12, 16),
-    (12, 3): Release(545, (8, 3)),
+    (12, 3): Release(545, (8, 3), 200200, 12, 16),
     (12, 4): Release(550, (8, 4), 200302, 13, 17),
-    (12, 5): Release(555, (8, 5)),
+    (12, 5): Release(555, (8, 5), 200400, 13, 17),
     (12, 6): Release(560, (8, 5), 200500, 13, 18),
     (12, 8): Release(570, (8, 7), 200700, 14, 19, adds="100 100a 101 101a 120 120a"),
     (12, 9): Release(575, (8, 8), 200802, 14, 19, adds="100f 101f 103 103a 103f 120f 121 121a 121f"),
@@ -52,7 +54,10 @@ RELEASES: dict[Pair, Release] = {
     (13, 4): Release(615, (9, 4), 300403, 16, 22, adds="107 107a 107f"),
     (13, 5): Release(620, (9, 5), 300500, 16, 22),
 }
-NEWEST = max(RELEASES)
+OLDEST, NEWEST = min(RELEASES), max(RELEASES)
+EARLIER_GCC_LIMITS = {"11.4.0": 10}  # patch releases that accept less than their row says
+# Below each capability, the CUDA of the last driver branch: 390 for Fermi, 470 for Kepler, and 580 up to Volta.
+LAST_DRIVERS: dict[int, Pair] = {30: (9, 1), 50: (11, 4), 75: (13, 0)}
 
 GENERATIONS: dict[str, tuple[int, ...]] = {
     "Fermi": (20, 21),
@@ -85,7 +90,10 @@ ALIASES = {
 COMMON = (35, 50, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
 THOR = (101, 110)  # one GPU: 10.1 up to CUDA 12.9, 11.0 from 13.0
 TEGRA = frozenset({32, 53, 62, 72, 87, *THOR})
-FEATURES = {"fp16": 53, "bf16": 80, "tf32": 80, "fp8": 89}
+# These share machine code with no other capability. NVIDIA's promise leaves out Tegra, and nvlink 13.0 keeps 8.8 apart.
+APART = TEGRA | {88}
+FEATURES = {"fp16": 53, "fp16-atomics": 70, "bf16": 80, "tf32": 80, "fp8": 89}
+_FAMILY_FROM_OTHER_MAJOR = (13, 1)
 
 
 def _toolkits() -> dict[Pair, Toolkit]:
@@ -122,16 +130,27 @@ def renumbered_target(target: Target, toolkit: Toolkit | None) -> Target:
     return Target(target.is_ptx, renumbered(target.arch, toolkit), renumbered(target.virtual, toolkit))
 
 
-def releases_building(arch: Arch) -> list[Pair]:
-    return [version for version, kit in TOOLKITS.items() if renumbered(arch, kit) in kit.archs]
+def builds(toolkit: Toolkit | None, target: Target) -> bool:
+    """With no toolkit to ask, anything is taken to build."""
+    if not toolkit:
+        return True
+    (number, suffix), base = target.arch, target.virtual.number
+    if base > number or (suffix == "f" and base // 10 != number // 10 and toolkit.release < _FAMILY_FROM_OTHER_MAJOR):
+        return False
+    return target.arch in toolkit.archs and target.virtual in toolkit.archs
 
 
-def release_range(releases: list[Pair]) -> str:
+@cache
+def releases_building(arch: Arch) -> tuple[Pair, ...]:
+    return tuple(version for version, kit in TOOLKITS.items() if renumbered(arch, kit) in kit.archs)
+
+
+def release_range(releases: Sequence[Pair]) -> str:
     first, last = version_text(releases[0]), version_text(releases[-1])
     if releases[-1] == NEWEST:
         return f"CUDA {first} or newer"
     return f"CUDA {first}" if first == last else f"CUDA {first} to {last}"
 
 
-def capability_list(capabilities: list[int]) -> str:
+def capability_list(capabilities: Iterable[int]) -> str:
     return ", ".join(map(dotted, capabilities))

@@ -1,17 +1,53 @@
-"""The one rule for which image a GPU runs."""
+"""The one rule for which image a machine runs."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
+from ..diagnostics import one_of
 from . import catalog, drivers
-from .drivers import Driver
-from .targets import Arch, Pair, Target, dotted, machine_code, version_text
-
-VERDICTS = ("none", "partial", "jit", "native")  # from worst to best
+from .drivers import Need
+from .machines import Machine
+from .targets import Pair, Target, dotted, version_text
 
 _SPECIFICITY = {"": 0, "f": 1, "a": 2}
+
+
+class Verdict(IntEnum):
+    """From worst to best."""
+
+    NONE, PARTIAL, JIT, NATIVE = range(4)
+
+    @classmethod
+    def level(cls, word: object, lowest: Verdict) -> Verdict:
+        """The least verdict that a user lets pass."""
+        return cls[one_of(word, (str(verdict) for verdict in cls if verdict >= lowest), "level").upper()]
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
+class Image(NamedTuple):
+    target: Target
+    toolkit: Pair | None  # what built it; None when unknown, and then no driver is too old
+    zstd: bool = False
+
+    @property
+    def need(self) -> Need:
+        return drivers.for_code(self.target.is_ptx, self.toolkit or (0, 0), self.zstd)
+
+
+class Assessment(NamedTuple):
+    verdict: Verdict
+    target: Target | None = None
+    reason: str = ""  # why not
+    need: Need | None = None  # of the image that runs, or that would run on a newer driver
 
 
 def same_gpu(one: int, other: int) -> bool:
@@ -26,82 +62,124 @@ def runs_on(target: Target, capability: int) -> bool:
         return False
     if target.is_ptx and not suffix:
         return True
-    # Tegra is outside NVIDIA's promise of compatibility within a major, both ways.
-    return number // 10 == capability // 10 and not {number, capability} & catalog.TEGRA
+    return number // 10 == capability // 10 and number not in catalog.APART and capability not in catalog.APART
 
 
 def chosen(targets: Iterable[Target], capability: int) -> Target | None:
     """The driver's pick: machine code before PTX, then the highest number, then the most specific."""
 
-    def rank(target: Target) -> tuple[bool, int, int]:
+    def rank(target: Target) -> tuple[bool, int, int, Target]:
         number, suffix = target.arch
-        return not target.is_ptx, capability if same_gpu(number, capability) else number, _SPECIFICITY[suffix]
+        return not target.is_ptx, capability if same_gpu(number, capability) else number, _SPECIFICITY[suffix], target
 
     return max((target for target in targets if runs_on(target, capability)), key=rank, default=None)
 
 
+@cache
+def _reach(target: Target) -> frozenset[int]:
+    return frozenset(number for number in catalog.CAPABILITIES if runs_on(target, number))
+
+
 def served(targets: Iterable[Target]) -> set[int]:
     """The known capabilities that run one of these."""
-    return {number for target in targets for number in catalog.CAPABILITIES if runs_on(target, number)}
+    return set[int]().union(*map(_reach, targets))
 
 
 def served_natively(targets: Iterable[Target]) -> set[int]:
     return served(target for target in targets if not target.is_ptx)
 
 
-class Image(NamedTuple):
-    target: Target
-    toolkit: Pair | None  # what built it; None when unknown, and then no driver is too old
+def losses(before: Collection[Target], after: Collection[Target]) -> tuple[list[int], list[int]]:
+    """The capabilities that no longer run, and those that fall to JIT."""
+    lost = served(before) - served(after)
+    return sorted(lost), sorted(served_natively(before) - served_natively(after) - lost)
 
 
-class Outcome(NamedTuple):
-    verdict: str
-    target: Target | None = None
-    reason: str = ""
+def asked_for(target: Target) -> list[int]:
+    """The capabilities that a target names: for `f`, each member of its family."""
+    number, suffix = target.arch
+    family = [member for member in sorted(_reach(target)) if not same_gpu(member, number)] if suffix == "f" else []
+    return [number, *family]
 
 
-def judge(images: Iterable[Image], capability: int, driver: Driver | None) -> Outcome:
-    toolkits = {image.target: image.toolkit for image in images}
-    loadable = [t for t, toolkit in toolkits.items() if not driver or not toolkit or driver.loads(t.is_ptx, toolkit)]
-    if target := chosen(loadable, capability):
-        return Outcome("jit" if target.is_ptx else "native", target)
-    if (target := chosen(toolkits, capability)) and (toolkit := toolkits[target]):
-        needs = f"needs driver {drivers.lowest(target.is_ptx, toolkit)}"
-        return Outcome("none", None, f"{target} from CUDA {version_text(toolkit)} {needs}, and this is {driver}")
-    return Outcome("none", None, _why_not(sorted(toolkits), capability))
+def images(targets: Iterable[Target], toolkit: Pair | None) -> list[Image]:
+    return [Image(target, toolkit) for target in targets]
 
 
-def meets(verdict: str, level: str) -> bool:
-    return VERDICTS.index(verdict) >= VERDICTS.index(level)
+def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
+    """Every verdict comes from here."""
+    if obstacle := unusable(machine):
+        return Assessment(Verdict.NONE, reason=obstacle)
+    fitting = [image for image in candidates if runs_on(image.target, machine.capability)]
+    allowed = [image for image in fitting if not _ban(image, machine)]
+    loadable = {image.target: image.need for image in allowed if _loads(image.need, machine)}
+    if target := chosen(loadable, machine.capability):
+        return Assessment(Verdict.JIT if target.is_ptx else Verdict.NATIVE, target, need=loadable[target])
+    if allowed:
+        nearest = min(allowed, key=lambda image: (image.need, image.target))
+        return Assessment(Verdict.NONE, reason=_too_new(nearest, machine), need=nearest.need)
+    if fitting:
+        banned = min(fitting, key=lambda image: image.target)
+        return Assessment(Verdict.NONE, reason=f"{_ban(banned, machine)} is set, which rules out {banned.target}")
+    return Assessment(Verdict.NONE, reason=_no_fit([image.target for image in candidates], machine.capability))
 
 
-def _why_not(targets: list[Target], capability: int) -> str:
+def unusable(machine: Machine) -> str:
+    """Why no CUDA code at all runs on this machine, if that is so."""
+    driver, capability = machine.driver, machine.capability
+    if machine.fault:
+        return f"the driver cannot start: {machine.fault}"
+    if machine.bans_machine_code and machine.bans_ptx:
+        return f"{machine.bans_machine_code} and {machine.bans_ptx} are both set, which rules out every image"
+    if not driver or machine.seen:
+        return ""
+    if (last := drivers.last_for_gpu(capability)) and driver.branch > last:
+        return f"{driver} has dropped this GPU, whose last is driver {Need(last).text(capability)}"
+    if driver.branch < (first := drivers.for_gpu(capability)).cuda:
+        return f"{driver} predates this GPU, which needs {drivers.range_text(first, capability)}"
+    return ""
+
+
+def obtainable(need: Need, capability: int) -> bool:
+    """Whether some driver that supports this GPU meets the need."""
+    last = drivers.last_for_gpu(capability)
+    return not last or need.cuda <= last
+
+
+def _loads(need: Need, machine: Machine) -> bool:
+    return machine.driver.meets(need) if machine.driver else obtainable(need, machine.capability)
+
+
+def _ban(image: Image, machine: Machine) -> str:
+    return machine.bans_ptx if image.target.is_ptx else machine.bans_machine_code
+
+
+def _too_new(image: Image, machine: Machine) -> str:
+    plain = image._replace(zstd=False)
+    if image.need > plain.need or not image.toolkit:
+        origin = "compressed with zstd"
+    else:
+        origin = f"from CUDA {version_text(image.toolkit)}"
+    needs = f"{image.target} {origin} needs driver {image.need.text(machine.capability)}"
+    if not obtainable(image.need, machine.capability):
+        return f"{needs}, which has dropped this GPU"
+    return f"{needs}, and this is {machine.driver}"
+
+
+def _no_fit(targets: list[Target], capability: int) -> str:
+    if not targets:
+        return "it holds only link-time IR, which no driver loads"
     below = [target for target in targets if target.arch.number < capability]
     if not below:
-        return "every target is for a newer GPU" if targets else "it holds only link-time IR, which no driver loads"
-    nearest = max(below, key=lambda target: target.arch)
+        return "every target is for a newer GPU"
+    nearest = max(below, key=lambda target: (target.arch, target))
     number, suffix = nearest.arch
     if suffix:
         why = f"{nearest} runs only on {dotted(number)}{' and its family' if suffix == 'f' else ''}"
     elif number // 10 == capability // 10:
-        why = f"{nearest} is not promised to run here, since Tegra needs its own machine code"
+        apart = capability if capability in catalog.APART else number
+        who = "Tegra" if apart in catalog.TEGRA else dotted(apart)
+        why = f"{nearest} is not promised to run here, since {who} has machine code of its own"
     else:
         why = f"{nearest} runs only on {number // 10}.x"
     return f"{why}, and no PTX reaches {dotted(capability)}"
-
-
-def rebuilt(targets: Collection[Target], capability: int, driver: Driver | None) -> tuple[list[Target], list[Pair]]:
-    """The targets that would also run natively on this GPU, and the toolkits that build them for this driver."""
-    own = Arch(capability)
-    releases = catalog.releases_building(own)
-    releases = [release for release in releases if not driver or driver.loads(False, release)] or releases
-    if not releases:
-        return sorted({*targets, machine_code(own)}), []
-
-    def built_by(release: Pair) -> set[Target]:
-        toolkit = catalog.TOOLKITS[release]
-        wanted = (catalog.renumbered_target(target, toolkit) for target in (*targets, machine_code(own)))
-        return {target for target in wanted if target.arch in toolkit.archs}
-
-    best = max(map(built_by, reversed(releases)), key=len)
-    return sorted(best), [release for release in releases if len(built_by(release)) == len(best)]

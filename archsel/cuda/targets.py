@@ -66,10 +66,6 @@ def ptx(arch: Arch) -> Target:
     return Target(True, arch.virtual, arch.virtual)
 
 
-def names(things: Iterable[object]) -> str:
-    return " ".join(map(str, things))
-
-
 class Toolkit(NamedTuple):
     """What one CUDA toolkit builds. `nvcc` is None when the catalog stands in for it."""
 
@@ -89,19 +85,3 @@ class Toolkit(NamedTuple):
 
     def __str__(self) -> str:
         return f"CUDA {version_text(self.release)}"
-
-
-class Gpu(NamedTuple):
-    capability: int
-    name: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.name} ({dotted(self.capability)})" if self.name else dotted(self.capability)
-
-
-class Detection(NamedTuple):
-    """The visible GPUs. With none, `why_none` tells "no GPU" from "could not ask"."""
-
-    gpus: tuple[Gpu, ...]
-    why_none: str = ""
-    driver: str = ""

@@ -1,30 +1,34 @@
-"""The host compiler behind an nvcc, and why a compilation failed."""
+"""What lies behind an nvcc: its folders, and the host compiler."""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from ..diagnostics import ArchselError
-from .process import Outcome, run
+from .failures import compile_error
+from .process import Child, Outcome, run
 
 COMPILE_TIMEOUT = 1800.0
 BUILD_TIMEOUT = 12 * 3600.0  # a user's own source can take hours
+_KERNEL_TIMEOUT = 120.0
 
 
 class Folders(NamedTuple):
     headers: list[str]
     libraries: list[str]
+    programs: str  # where the real nvcc is
 
 
 def _dry_run(nvcc: str, flags: Sequence[str] = ()) -> Outcome:
     """nvcc's own path tells nothing of the toolkit: it may be a wrapper."""
     outcome = run([nvcc, *flags, "--dryrun", "-E", "-x", "cu", os.devnull])
     if outcome.failure:
-        raise compile_error(outcome)
+        raise compile_error(outcome, [nvcc, *flags])
     return outcome._replace(output=outcome.output.replace("\\", "/")) if os.name == "nt" else outcome
 
 
@@ -37,7 +41,8 @@ def folders(nvcc: str) -> Folders:
         *_after("-L", words),
         *(os.path.join(settings.get("TOP", "").strip(), lib) for lib in ("lib", "lib/x64")),
     ]
-    return Folders(_after("-I", words) + _after("-isystem", words), list(filter(os.path.isdir, libraries)))
+    programs = os.path.realpath(settings.get("_HERE_", "").strip() or os.path.dirname(nvcc))
+    return Folders(_after("-I", words) + _after("-isystem", words), list(filter(os.path.isdir, libraries)), programs)
 
 
 def _after(flag: str, words: Sequence[str]) -> list[str]:
@@ -50,7 +55,7 @@ def preprocessor_command(nvcc: str, flags: Sequence[str] = ()) -> list[str]:
     for line in outcome.output.splitlines():
         if line.startswith("#$ ") and "__CUDACC__" in line:
             return shlex.split(line[3:])
-    raise compile_error(outcome._replace(failure="printed no commands"))
+    raise compile_error(outcome._replace(failure="printed no commands"), [nvcc, *flags])
 
 
 def include_folders(command: Sequence[str]) -> list[str]:
@@ -75,27 +80,13 @@ def describe(compiler: str) -> str:
     return lines[0].strip() if lines else compiler
 
 
-def check_accepted(nvcc: str) -> None:
-    """The limits are conditions in a header, so the way to know is to preprocess an empty file."""
-    outcome = run([nvcc, "-M", "-x", "cu", os.devnull])
+def check_compiles(nvcc: str) -> None:
+    """Preprocessing is not enough: a new glibc, or a toolkit of mixed parts, fails only later."""
+    with tempfile.TemporaryDirectory(prefix="archsel-") as folder:
+        source = Path(folder, "kernel.cu")
+        source.write_text("__global__ void twice(float* x) { *x *= 2; }\n")
+        command = [nvcc, "-c", str(source), "-o", str(source.with_suffix(".o"))]
+        with Child(command, {"TMPDIR": folder}) as child:
+            outcome = child.finish(_KERNEL_TIMEOUT)
     if outcome.failure:
-        raise compile_error(outcome)
-
-
-def compile_error(outcome: Outcome) -> ArchselError:
-    said = outcome.output
-    if refusal := re.search(
-        r"unsupported (GNU|clang|Microsoft Visual Studio) version!.*?(?= \.| The nvcc|$)", said, re.M
-    ):
-        help = "set NVCC_CCBIN to a compiler in that range (nvcc ignores CC and CXX), or use a newer toolkit"
-        return ArchselError("host-compiler", f"nvcc refuses the host compiler: {refusal[0]}", help)
-    if re.search("Failed to preprocess host compiler|Cannot find compiler", said):
-        help = "install g++ (on Windows, use a Visual Studio prompt), or set NVCC_CCBIN to a C++ compiler"
-        return ArchselError("host-compiler", f"nvcc has no working host compiler; it {outcome.complaint}", help)
-    parts = r"Unsupported \.version.*|(?:nv/target|cuda_runtime\.h|crt/host_config\.h): No such file"
-    parts += "|CUDA compiler and CUDA toolkit headers are incompatible"
-    if mismatch := re.search(parts, said[:100_000]):
-        help = 'install the parts together: pip install "cuda-toolkit[nvcc,cccl]==X.Y.*"'
-        return ArchselError("mixed-toolkit", f"the toolkit's components are mismatched or missing: {mismatch[0]}", help)
-    lines = [line for line in said.splitlines() if re.search("error|fatal", line)] or said.splitlines()
-    return ArchselError("compile-failed", f"nvcc {outcome.failure}", "\n".join(line[:300] for line in lines[:5]))
+        raise compile_error(outcome, command)

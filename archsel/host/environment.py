@@ -1,44 +1,66 @@
-"""Where the spec comes from, and what else in the environment bears on the build."""
+"""Where the spec comes from, and what else in the environment bears on a build or a launch."""
 
 from __future__ import annotations
 
 import os
 import re
 
-from ..diagnostics import Diagnostic, warning
+from ..diagnostics import Diagnostic, note, warning
 from ..spec import gencode
-from ..spec.grammar import Spec, SpecArgument, as_text, parse
+from ..spec.grammar import Spec, parse
 
 DEFAULT = "default"
 SPEC_VARIABLES = {"TORCH_CUDA_ARCH_LIST": "torch", "CUDA_ARCH_NAME": "caffe2", "CUDAARCHS": "cmake"}
 MANUAL_VARIABLES = ("CUDA_ARCH_BIN", "CUDA_ARCH_PTX")
+FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+FORCE_JIT, DISABLE_JIT = ("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"), ("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT")
 
 
-def choose_spec(spec: SpecArgument, variable: str | None, default: SpecArgument, dialect: str | None) -> Spec:
-    """The first source that is not empty."""
+def choose_spec(argument: str, variable: str | None, default: str, dialect: str | None, ambient: bool) -> Spec:
+    """The first source that is not empty, with notes on what else the environment holds."""
+    variables = [name for name in (variable, *(SPEC_VARIABLES if ambient else ())) if name]
     sources = [
-        ("argument", as_text(spec)),
-        *((name, os.environ.get(name, "")) for name in (variable, *SPEC_VARIABLES) if name),
-        (DEFAULT, as_text(default)),
+        ("argument", argument),
+        *((name, _value(name)) for name in variables),
+        (DEFAULT, default),
         ("Auto", "Auto"),
     ]
     specs = (parse(text, source, dialect, SPEC_VARIABLES.get(source, "torch")) for source, text in sources)
-    return next(spec for spec in specs if not spec.blank)
+    spec = next(spec for spec in specs if not spec.blank)
+    passed_over = [name for name in SPEC_VARIABLES if name not in variables and spec.source in (DEFAULT, "Auto")]
+    help = f"set {variable} to choose the targets" if variable else ""
+    notes = [
+        note("ambient-ignored", f"this project does not read {name}", help) for name in passed_over if _value(name)
+    ]
+    return spec._replace(notes=(*notes, *_surprises(spec, ambient), *spec.notes))
 
 
 def manual() -> tuple[str, str]:
-    return os.environ.get(MANUAL_VARIABLES[0], ""), os.environ.get(MANUAL_VARIABLES[1], "")
+    return _value(MANUAL_VARIABLES[0]), _value(MANUAL_VARIABLES[1])
 
 
-def surprises(spec: Spec) -> list[Diagnostic]:
+def jit_bans() -> tuple[str, str]:
+    """The variable that rules out machine code, and the one that rules out PTX; empty where none is set."""
+    forcing, disabling = (
+        next((name for name in names if _value(name) == "1"), "") for names in (FORCE_JIT, DISABLE_JIT)
+    )
+    return forcing, disabling
+
+
+def _value(name: str) -> str:
+    text = os.environ.get(name, "")
+    return text if text.strip() else ""
+
+
+def _surprises(spec: Spec, ambient: bool) -> list[Diagnostic]:
     notes = []
-    for name in MANUAL_VARIABLES:
-        if os.environ.get(name, "").strip() and not any(token.word == "Manual" for token in spec.tokens):
+    for name in MANUAL_VARIABLES if ambient else ():
+        if _value(name) and not any(token.word == "Manual" for token in spec.tokens):
             notes.append(
                 warning("manual-ignored", f"{name} is set but unused", "set CUDA_ARCH_NAME=Manual, or unset it")
             )
-    for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"):
-        if (flags := os.environ.get(name)) and re.search(gencode.ANY_TARGET_FLAG, flags):
+    for name in FLAG_VARIABLES:
+        if (flags := _value(name)) and re.search(gencode.ANY_TARGET_FLAG, flags):
             notes.append(
                 warning("extra-targets", f"{name} adds targets to every build: {flags}", "move them to the spec")
             )

@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..cuda.targets import Detection, Gpu, Pair
+from ..cuda.machines import Detection, Gpu
+from ..cuda.targets import Pair
 from . import workers
 from .process import is_program, run, which
 
@@ -80,10 +81,9 @@ def detect(backends: dict[str, Callable[[], Detection]] = BACKENDS) -> Detection
     return Detection((), f"could not ask for GPUs{masked} ({'; '.join(failures)})")
 
 
-def driver_cuda() -> Pair:
-    """The newest CUDA that the driver supports, in its own words: Jetson numbers its drivers differently."""
-    answer = _ask("libcuda", "version")
+def start_driver() -> tuple[Pair | None, str]:
+    """The newest CUDA that the driver supports, in its own words; and why it cannot start, if it cannot."""
+    answer = _ask("libcuda", "start")
     if "error" in answer:
         raise CouldNotAskError(answer["error"])
-    major, minor = answer["cuda"]
-    return major, minor
+    return (answer["cuda"][0], answer["cuda"][1]) if "cuda" in answer else None, answer.get("fault", "")

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..cuda.targets import Arch, Toolkit
-from ..diagnostics import ArchselError, Span
+from ..diagnostics import ArchselError, Cure, Span
 from .process import Child, is_program, program, which
 
 PathArgument = str | os.PathLike[str]
 
 SEARCHED = "CUDACXX, CUDA_HOME, CUDA_PATH, PATH, the conda prefix, NVIDIA's pip wheels and the usual folders"
+ARGUMENT = "--nvcc"  # as `detect` reports it
 VARIABLES = ("CUDACXX", "CUDA_HOME", "CUDA_PATH")
 _BUILD_ENVIRONMENT = r"build-env-|[\\/]builds-v[0-9]"  # pip's and build's; uv's
 
@@ -26,12 +27,14 @@ class Found(NamedTuple):
 
 def find(explicit: PathArgument | None = None) -> Found | None:
     """The first nvcc in the documented order. A wrong setting is an error, not a reason to look further."""
-    for name, value in [("--nvcc", os.fspath(explicit or "")), *_settings()]:
+    for name, value in [(ARGUMENT, os.fspath(explicit or "")), *_settings()]:
         if value.strip():
             path = _at(name, value)
             if not path:
-                message = f"{name} leads to no nvcc"
-                raise ArchselError("bad-nvcc-path", message, "correct it, or leave it unset", Span(name, value))
+                span = Span(name.lstrip("-"), value)
+                raise ArchselError(
+                    "bad-nvcc-path", f"{_origin(name)} leads to no nvcc", "correct it, or leave it unset", span
+                )
             return Found(path, name)
     return next(_unasked(), None)
 
@@ -39,7 +42,7 @@ def find(explicit: PathArgument | None = None) -> Found | None:
 def require(explicit: PathArgument | None = None) -> Found:
     found = find(explicit)
     if not found:
-        help = "pass --nvcc PATH, or install archsel's nvcc extra"
+        help = ("set CUDA_HOME", Cure.NVCC, 'pip install "cuda-toolkit[nvcc,cccl]"')
         raise ArchselError("no-nvcc", f"no nvcc was found; tried {SEARCHED}", help)
     return found
 
@@ -56,7 +59,7 @@ def _settings() -> list[tuple[str, str]]:
 def _at(setting: str, value: str) -> str | None:
     value = os.path.expanduser(value.strip().strip('"'))
     options = [program(os.path.join(value, "bin"), "nvcc")]
-    if setting in ("--nvcc", "CUDACXX"):
+    if setting in (ARGUMENT, "CUDACXX"):
         options += [value, *which(value), value.split(" -")[0]]  # CMake lets flags follow the compiler
     return next((_unlinked(path) for path in options if is_program(path)), None)
 
@@ -113,7 +116,11 @@ def ask(found: Found) -> tuple[Toolkit, str]:
     return Toolkit((int(version[1]), int(version[2])), archs, found.path), version[3] or f"{version[1]}.{version[2]}"
 
 
+def _origin(how: str) -> str:
+    return "the given path" if how == ARGUMENT else how
+
+
 def _broken(found: Found, what: str) -> ArchselError:
-    code = "bad-nvcc-path" if found.how in ("--nvcc", *VARIABLES) else "broken-nvcc"
-    help = "repair it, pick another with --nvcc, or pass --cuda X.Y"
-    return ArchselError(code, f"{found.path} (from {found.how}) is not a working nvcc: {what}", help)
+    code = "bad-nvcc-path" if found.how in (ARGUMENT, *VARIABLES) else "broken-nvcc"
+    help = ("repair it", "point CUDA_HOME at another", Cure.NVCC, Cure.CUDA)
+    return ArchselError(code, f"{found.path} (from {_origin(found.how)}) is not a working nvcc: {what}", help)

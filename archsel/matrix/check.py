@@ -5,86 +5,101 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
-from ..audit.audience import rebuild_advice
-from ..cuda import catalog, coverage
-from ..cuda.targets import Gpu, Toolkit, names, version_text
+from ..audit.advice import Code, advise
+from ..cuda import catalog
+from ..cuda.targets import Toolkit, version_text
 from ..cuda.versions import catalog_toolkit
-from ..diagnostics import CHECK_FAILED, ArchselError, Diagnostic, Place, quoted, warning
-from ..plan.fit import narrow_ptx_warnings, resolve
+from ..diagnostics import CHECK_FAILED, ArchselError, Cure, Diagnostic, Place, failure, warning, worded_errors
 from ..plan.plan import Plan
+from ..plan.policy import Policy, build_plan
 from ..selection.plans import load_preset
 from ..spec.expand import Host
+from ..spec.grammar import Spec
+from ..text import names, quoted, shortened
 from .model import Cell, Matrix, Promise, Targets, expand
-from .report import Answer, MatrixReport, Verdicts, record
+from .report import Answer, Kept, MatrixReport, worst_of
+
+_FRONT = {Cure.DROP: "add an override for this toolkit"}
+_MOST_MISTAKES = 20  # in one spec
+
+
+class _Planned(NamedTuple):
+    plan: Plan | None
+    findings: list[Diagnostic]
 
 
 def check(matrix: Matrix) -> MatrixReport:
     cells, unused = expand(matrix)
     if not cells:
         raise ArchselError("faulty-file", "every cell is excluded", place=matrix.excludes[0].place)
-    findings = [*matrix.notes, *unused]
-    toolkits = {value: catalog_toolkit(value, []) for value in matrix.axes["cuda"]}
-    plans: dict[object, Plan | None] = {}
-    answers: dict[object, Answer] = {}
-    rows = []
-    for cell in cells:
-        # Cells differ mostly in axes that change no answer.
-        toolkit = toolkits[cell.values["cuda"]]
-        build = toolkit.release, id(cell.targets)
-        if build not in plans:
-            plans[build] = _plan(cell.targets, toolkit, os.path.dirname(matrix.path), findings)
-        question = build, *map(id, cell.promises)
-        if question not in answers:
-            answers[question] = _answer(plans[build], cell.promises, toolkit, findings)
-        rows.append((cell, answers[question]))
+    toolkits = {value: catalog_toolkit(value)[0] for value in matrix.axes["cuda"]}
+    # Cells differ mostly in axes that change no answer, so each question is asked once.
+    builds = [(cell.targets, toolkits[cell.values["cuda"]]) for cell in cells]
+    planned = {build: _plan(*build, os.path.dirname(matrix.path)) for build in dict.fromkeys(builds)}
+    questions = [(planned[build].plan, cell.promises) for build, cell in zip(builds, cells, strict=True)]
+    pairs = ((plan, promise) for plan, promises in dict.fromkeys(questions) if plan for promise in promises)
+    judged = {pair: _judge(*pair) for pair in dict.fromkeys(pairs)}
+
+    @cache
+    def answer(plan: Plan | None, promises: tuple[Promise, ...]) -> Answer:
+        if not plan:
+            return Answer(None, "cannot build", ())
+        return Answer(plan, "", worst_of(kept for promise in promises for kept in judged[plan, promise][0]))
+
+    findings = [
+        *matrix.notes,
+        *unused,
+        *(finding for each in planned.values() for finding in each.findings),
+        *(finding for _, broken in judged.values() for finding in broken),
+    ]
     for cuda, family, value in dict.fromkeys(_compilers(cells)):
-        findings += _host_compiler(toolkits[cuda], family, value, matrix.places[family, value])
-    return MatrixReport(matrix, rows, findings)
+        place = matrix.places.get((family, value), Place(matrix.path, 1))
+        findings += [finding.at(place) for finding in _host_compiler(cuda, toolkits[cuda], family, value)]
+    return MatrixReport(
+        matrix, [(cell, answer(*question)) for cell, question in zip(cells, questions, strict=True)], findings
+    )
 
 
-def _plan(targets: Targets, toolkit: Toolkit, folder: str, findings: list[Diagnostic]) -> Plan | None:
-    host = Host(toolkit, load_preset, folder=folder)
-    try:
-        picks, notes = resolve(targets.spec, host)
-    except ArchselError:
-        for token in targets.spec.tokens:  # one by one, so that each mistake is found in one run
-            try:
-                resolve(targets.spec._replace(tokens=(token,)), host)
-            except ArchselError as error:
-                help = error.diagnostic.help.replace("pass --drop-unsupported", "add an override for this toolkit")
-                error.diagnostic = error.diagnostic._replace(help=help).at(targets.place)
-                if error.exit_code != CHECK_FAILED:
-                    raise error from None
-                findings.append(error.diagnostic)
-        if not any(finding.severity == "error" for finding in findings):
-            raise
-        return None
-    plan = Plan(picks, [*notes, *narrow_ptx_warnings(sorted(picks))], toolkit, "targets")
-    findings += [note.at(targets.place) for note in plan.notes]
-    return plan
+def _plan(targets: Targets, toolkit: Toolkit, folder: str) -> _Planned:
+    """Takes out each token that fails and goes on, so that one run finds every mistake."""
+    spec, mistakes = targets.spec, list[Diagnostic]()
+    while not spec.blank and len(mistakes) < _MOST_MISTAKES:
+        try:
+            with worded_errors(_FRONT):
+                plan = build_plan(spec, Host(toolkit, load_preset, folder=folder), Policy())
+        except ArchselError as error:
+            error.diagnostic = error.diagnostic.at(targets.place)
+            if error.exit_code != CHECK_FAILED:
+                raise
+            mistakes.append(error.diagnostic)
+            spec = _without(spec, error)
+        else:
+            return _Planned(None, mistakes) if mistakes else _Planned(plan, [n.at(targets.place) for n in plan.notes])
+    return _Planned(None, mistakes)
 
 
-def _answer(plan: Plan | None, promises: list[Promise], toolkit: Toolkit, findings: list[Diagnostic]) -> Answer:
-    if not plan:
-        return Answer(None, "cannot build", {})
-    images = [coverage.Image(target, toolkit.release) for target in plan.targets]
-    verdicts: Verdicts = {}
-    for promise in promises:
-        for gpu in promise.gpus:
-            outcome = coverage.judge(images, gpu.capability, promise.driver)
-            record(verdicts, gpu, outcome.verdict, kept := coverage.meets(outcome.verdict, promise.level))
-            if not kept:
-                findings.append(_broken(plan, promise, gpu, outcome))
-    return Answer(plan, "", verdicts)
+def _without(spec: Spec, error: ArchselError) -> Spec:
+    span = error.diagnostic.span
+    others = tuple(token for token in spec.tokens if span and token.span.word != span.word)
+    return spec._replace(tokens=others if len(others) < len(spec.tokens) else ())
 
 
-def _broken(plan: Plan, promise: Promise, gpu: Gpu, outcome: coverage.Outcome) -> Diagnostic:
-    why = outcome.reason or f"it has only {outcome.target}, and the promise is native"
-    message = f"{names(plan.targets)} from {plan.toolkit} does not serve {gpu}: {why}"
-    spec, toolkits = rebuild_advice(plan.targets, gpu, promise.driver)
-    help = f'build "{spec}" with {toolkits}, or narrow the promise with `when`'
-    return Diagnostic("broken-promise", "error", message, help, place=promise.rule.place)
+def _judge(plan: Plan, promise: Promise) -> tuple[list[Kept], list[Diagnostic]]:
+    assert plan.toolkit
+    code = Code.of(plan.targets, plan.toolkit.release)
+    verdicts, broken = [], []
+    for machine in promise.machines:
+        found = code.on(machine)
+        verdicts.append(Kept(machine.gpu, found.verdict, found.verdict >= promise.level))
+        if found.verdict < promise.level:
+            why = found.reason or f"it has only {found.target}, and the promise is native"
+            message = f"{names(plan.targets)} from {plan.toolkit} does not serve {machine.gpu}: {why}"
+            help = [str(advise(code, machine, promise.level, promise.machines)), "narrow the promise with `when`"]
+            broken.append(failure("broken-promise", message, help).at(promise.rule.place))
+    return verdicts, broken
 
 
 def _compilers(cells: list[Cell]) -> Iterator[tuple[str, str, str]]:
@@ -92,14 +107,17 @@ def _compilers(cells: list[Cell]) -> Iterator[tuple[str, str, str]]:
         yield from ((cell.values["cuda"], family, cell.values[family]) for cell in cells if family in cell.values)
 
 
-def _host_compiler(toolkit: Toolkit, family: str, value: str, place: Place) -> list[Diagnostic]:
+def _host_compiler(cuda: str, toolkit: Toolkit, family: str, value: str) -> Iterator[Diagnostic]:
     limits = {version: getattr(release, family) for version, release in catalog.RELEASES.items()}
     major, limit = re.search("[0-9]{1,9}", value), limits[toolkit.release]
+    limit = catalog.EARLIER_GCC_LIMITS.get(cuda, limit) if family == "gcc" else limit
     if not major or limit is None:
         why = f"{toolkit}'s limit for {family} is not known" if major else f"{family} {quoted(value)} has no version"
-        return [warning("unknown-limit", f"{why}, so it was not checked", "try it with `archsel detect`").at(place)]
-    if int(major[0]) <= limit:
-        return []
-    later = [version_text(version) for version, top in limits.items() if top and top >= int(major[0])]
-    help = f"use {family} {limit} or older{f', or CUDA {later[0]} or newer' if later else ''}, or exclude these cells"
-    return [Diagnostic("host-compiler", "error", f"{toolkit} does not accept {family} {value}", help, place=place)]
+        yield warning("unknown-limit", f"{why}, so it was not checked", "try it with `archsel detect`")
+    elif int(major[0]) > limit:
+        later = [
+            version for version, top in limits.items() if top and top >= int(major[0]) and version > toolkit.release
+        ]
+        newer = f"CUDA {version_text(later[0])} or newer" if later else ""
+        help = [f"use {family} {limit} or older", newer, "exclude these cells"]
+        yield failure("host-compiler", f"{toolkit} does not accept {family} {shortened(value)}", help)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import html
 import re
 
-from ..diagnostics import ArchselError, Diagnostic, Place, printable
-from ..plan.formats import json_text
-from ..plan.plan import Plan
+from ..diagnostics import ArchselError, Diagnostic, Place
+from ..plan.plan import Plan, spelled
+from ..text import json_text, printable
 from .file import OUTPUT_KEYS
 from .report import MatrixReport
 
@@ -36,9 +36,11 @@ def include(report: MatrixReport) -> str:
 
 def _spelled(plan: Plan, format: str) -> str | None:
     try:
-        return plan.format(format)
+        text, notes = spelled(plan, format)
     except ArchselError:
         return None
+    # A list that leaves a target out would fail `verify`, and one that PyTorch refuses would fail the build.
+    return None if any(remark.code == "torch-refuses" for remark in notes) else text
 
 
 def log_text(text: str) -> str:

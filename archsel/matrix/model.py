@@ -1,51 +1,72 @@
-"""A matrix, and its cells."""
+"""A matrix, and its cells. Rules compare by identity, so that the cells that share them can share their answers."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..cuda.drivers import Driver
-from ..cuda.targets import Gpu
-from ..diagnostics import Diagnostic, Place, warning
+from ..config.condition import Condition
+from ..cuda.coverage import Verdict
+from ..cuda.machines import Machine
+from ..cuda.versions import parse_cuda
+from ..diagnostics import ArchselError, Diagnostic, Place, did_you_mean, warning
 from ..spec.grammar import Spec
+from ..text import quoted, shortened
+
+MAX_TEXT = 32 << 20  # the keys and values of all cells
+PLACEHOLDER = re.compile(r"\{(?P<name>[^{}]*)\}")
 
 Values = dict[str, str]
 
 
-class Targets(NamedTuple):
+class Choice(NamedTuple):
+    """One value in a `when`."""
+
+    text: str
+    holds: Condition
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
     spec: Spec
     place: Place
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Rule:
     kind: str
-    when: dict[str, Callable[[str], bool]]
+    when: dict[str, Condition]
+    choices: dict[str, list[Choice]]
     place: Place
 
     def matches(self, values: Values) -> bool:
         return all(key in values and holds(values[key]) for key, holds in self.when.items())
 
 
+@dataclass(frozen=True, eq=False)
+class Promise:
+    rule: Rule
+    machines: tuple[Machine, ...]
+    level: Verdict
+    files: tuple[str, ...]
+
+
 class Override(NamedTuple):
     rule: Rule
     targets: Targets | None
     extra: Values
-
-
-class Promise(NamedTuple):
-    rule: Rule
-    gpus: tuple[Gpu, ...]
-    level: str
-    driver: Driver | None
-    files: tuple[str, ...]
+    only: tuple[str, ...]
 
 
 class Matrix(NamedTuple):
     path: str
     axes: dict[str, list[str]]
     targets: Targets
+    only: tuple[str, ...]
     overrides: list[Override]
     excludes: list[Rule]
     promises: list[Promise]
@@ -57,30 +78,95 @@ class Matrix(NamedTuple):
 class Cell(NamedTuple):
     values: Values
     targets: Targets
-    promises: list[Promise]
+    only: tuple[str, ...]
+    promises: tuple[Promise, ...] = ()
 
     def __str__(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.values.items())
+        return " ".join(f"{key}={shortened(value)}" for key, value in self.values.items())
+
+
+def placeholder(name: str, values: Mapping[str, str]) -> str | None:
+    if name in values:
+        return values[name]
+    if name in ("cuda_major", "cuda_minor"):
+        major, minor = parse_cuda(values["cuda"])
+        return str(major if name == "cuda_major" else minor)
+    value = values.get(name.removesuffix("_nodot"))
+    return value and value.replace(".", "")
+
+
+def filled(template: str, values: Values, escape: Callable[[str], str] = str) -> str:
+    """Braces that name no key stay as they are, and so does a shell's ${name}."""
+    length = 0
+
+    def value_of(match: re.Match[str]) -> str:
+        nonlocal length
+        value = (
+            None if escape is str and template.endswith("$", 0, match.start()) else placeholder(match["name"], values)
+        )
+        length += len(value or "")
+        if length > MAX_TEXT:
+            raise _too_much_text()
+        return match[0] if value is None else escape(value)
+
+    return PLACEHOLDER.sub(value_of, template) if "{" in template else template
 
 
 def expand(matrix: Matrix) -> tuple[list[Cell], list[Diagnostic]]:
-    """The cells that are built, and a warning for each rule that touches none."""
-    cells, used = [], set[int]()
+    """The cells that are built, and a warning for each rule or value that touches none."""
+    cells, used, text = [], set[Rule](), 0
+    seen: dict[str, set[str]] = {}
     for combination in itertools.product(*matrix.axes.values()):
-        values, targets, rules = dict(zip(matrix.axes, combination, strict=True)), matrix.targets, []
-        for override in matrix.overrides:
-            if override.rule.matches(values):
-                values |= override.extra
-                targets = override.targets or targets
-                rules.append(override.rule)
-        if excluded := [rule for rule in matrix.excludes if rule.matches(values)]:
-            used.update(map(id, excluded))
+        cell, applied = _overridden(matrix, dict(zip(matrix.axes, combination, strict=True)))
+        for key, value in cell.values.items():
+            seen.setdefault(key, set()).add(value)
+            text += len(key) + len(value) + 8
+        if text > MAX_TEXT:
+            raise _too_much_text()
+        if excluded := [rule for rule in matrix.excludes if rule.matches(cell.values)]:
+            used.update(excluded)
             continue
-        promises = [promise for promise in matrix.promises if promise.rule.matches(values)]
-        used.update(map(id, rules), (id(promise.rule) for promise in promises))
-        cells.append(Cell(values, targets, promises))
-    every = [*(override.rule for override in matrix.overrides), *matrix.excludes, *(p.rule for p in matrix.promises)]
-    help = "correct its `when`, or remove it"
-    return cells, [
-        warning("unused-rule", f"this {r.kind} matches no cell", help).at(r.place) for r in every if id(r) not in used
-    ]
+        promises = tuple(promise for promise in matrix.promises if promise.rule.matches(cell.values))
+        used.update(applied, (promise.rule for promise in promises))
+        cells.append(cell._replace(promises=promises))
+    for key, value in matrix.places:  # a later override may have replaced what an earlier one tested
+        seen.setdefault(key, set()).add(value)
+    rules = [*(override.rule for override in matrix.overrides), *matrix.excludes, *(p.rule for p in matrix.promises)]
+    return cells, [remark for rule in rules for remark in _idle(rule, rule in used, seen)]
+
+
+def _overridden(matrix: Matrix, values: Values) -> tuple[Cell, list[Rule]]:
+    targets, only, applied = matrix.targets, matrix.only, []
+    for override in matrix.overrides:
+        if override.rule.matches(values):
+            for key, value in override.extra.items():
+                values[key] = filled(value, values)
+                if "{" in value and sum(map(len, values.values())) > MAX_TEXT:
+                    raise _too_much_text()
+            targets, only = override.targets or targets, override.only or only
+            applied.append(override.rule)
+    return Cell(values, targets, only), applied
+
+
+def _idle(rule: Rule, is_used: bool, seen: Mapping[str, set[str]]) -> Iterator[Diagnostic]:
+    if not is_used:
+        yield warning("unused-rule", f"this {rule.kind} matches no cell", "correct its `when`, or remove it").at(
+            rule.place
+        )
+        return
+    for key, choices in rule.choices.items():
+        for choice in choices if len(choices) > 1 else ():
+            if choice.text not in seen[key] and not _holds_for_any(choice, sorted(seen[key])):
+                help = did_you_mean(choice.text, sorted(seen[key])[:100], "correct it, or remove it")
+                yield warning("unused-rule", f"no cell has {key} {quoted(choice.text)}", help).at(choice.place)
+
+
+def _holds_for_any(choice: Choice, values: Sequence[str]) -> bool:
+    try:
+        return any(map(choice.holds, values))
+    except ArchselError:  # a value that is no version, which the rule itself was never asked about
+        return True
+
+
+def _too_much_text() -> ArchselError:
+    return ArchselError("too-large", f"the cells hold more than {MAX_TEXT >> 20} MB of text")

@@ -3,50 +3,63 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
-from ..cuda import coverage
-from ..cuda.targets import Gpu, dotted
+from ..audit.report import Report
+from ..cuda.coverage import Verdict
+from ..cuda.machines import Gpu
+from ..cuda.targets import dotted
 from ..diagnostics import Diagnostic
-from ..plan.formats import counted, spec_text, table
+from ..plan.formats import spec_text
 from ..plan.plan import Plan
+from ..text import counted, shortened, table
 from .model import Cell, Matrix
 
-Verdicts = dict[Gpu, tuple[str, bool]]  # the worst verdict, and whether every promise was kept
 
-
-def record(verdicts: Verdicts, gpu: Gpu, verdict: str, kept: bool) -> None:
-    worst, all_kept = verdicts.get(gpu, (verdict, True))
-    verdicts[gpu] = min(worst, verdict, key=coverage.VERDICTS.index), kept and all_kept
+class Kept(NamedTuple):
+    gpu: Gpu
+    verdict: Verdict
+    ok: bool
 
 
 class Answer(NamedTuple):
     plan: Plan | None
     problem: str
-    verdicts: Verdicts
+    verdicts: tuple[Kept, ...]
 
 
-class MatrixReport:
+def worst_of(verdicts: Iterable[Kept]) -> tuple[Kept, ...]:
+    """For each GPU, its worst verdict, and whether every promise was kept."""
+    worst: dict[Gpu, Kept] = {}
+    for kept in dict.fromkeys(verdicts):
+        before = worst.get(kept.gpu, kept)
+        worst[kept.gpu] = Kept(kept.gpu, min(before.verdict, kept.verdict), before.ok and kept.ok)
+    return tuple(worst.values())
+
+
+class MatrixReport(Report):
     def __init__(self, matrix: Matrix, cells: list[tuple[Cell, Answer]], findings: Iterable[Diagnostic]) -> None:
-        self.matrix, self.cells = matrix, cells
-        self.notes = tuple(dict.fromkeys(findings))
-        self.failures = [note for note in self.notes if note.severity == "error"]
+        super().__init__(findings)
+        self.matrix, self.cells, self.failures = matrix, cells, self._failures
 
     def rows(self) -> list[list[str]]:
         """Cells with the same answer share a row."""
-        gpus = list(dict.fromkeys(gpu for promise in self.matrix.promises for gpu in promise.gpus))
-        said: dict[int, tuple[str, ...]] = {}
+        gpus = list(dict.fromkeys(machine.gpu for promise in self.matrix.promises for machine in promise.machines))
+
+        @cache
+        def columns(answer: Answer) -> tuple[str, ...]:
+            said = {gpu: str(verdict) if ok else f"{verdict} FAIL" for gpu, verdict, ok in answer.verdicts}
+            targets = spec_text(answer.plan.targets) if answer.plan else ""
+            summary = f"{targets} FAIL: {answer.problem}".strip() if answer.problem else targets
+            return *(said.get(gpu, "-") for gpu in gpus), summary
+
         groups = defaultdict(list)
         for cell, answer in self.cells:
-            if id(answer) not in said:
-                verdicts = (answer.verdicts.get(gpu, ("-", True)) for gpu in gpus)
-                targets = [spec_text(answer.plan.targets)] if answer.plan else []
-                summary = " ".join(targets + [f"FAIL: {answer.problem}"] * bool(answer.problem))
-                said[id(answer)] = (*(verdict if kept else f"{verdict} FAIL" for verdict, kept in verdicts), summary)
-            groups[said[id(answer)]].append(cell)
-        header = ["cells", "count", *(gpu.name or dotted(gpu.capability) for gpu in gpus), "targets"]
-        return [header, *([self._label(cells), str(len(cells)), *columns] for columns, cells in groups.items())]
+            groups[columns(answer)].append(cell)
+        header = ["cells", "count", *(shortened(gpu.label) for gpu in gpus), "targets"]
+        return [header, *([self._label(cells), str(len(cells)), *said] for said, cells in groups.items())]
 
     def _label(self, cells: list[Cell]) -> str:
         """The values of each axis that these cells do not span."""
@@ -54,28 +67,28 @@ class MatrixReport:
         narrowed = [
             axis for axis, values in self.matrix.axes.items() if axis == "cuda" or len(spans[axis]) < len(values)
         ]
-        return " ".join(f"{axis}={','.join(spans[axis])}" for axis in narrowed)
+        return " ".join(shortened(f"{axis}={','.join(spans[axis])}") for axis in narrowed)
 
     def summary(self) -> str:
         return f"{counted(len(self.cells), 'cell')}, {counted(len(self.failures), 'failure')}"
 
-    def to_dict(self) -> dict[str, Any]:
+    def _facts(self) -> dict[str, Any]:
         cells = [
             {
                 "values": cell.values,
                 "targets": list(map(str, answer.plan.targets)) if answer.plan else None,
                 "problem": answer.problem or None,
                 "gpus": [
-                    {"capability": dotted(gpu.capability), "name": gpu.name, "verdict": verdict, "ok": kept}
-                    for gpu, (verdict, kept) in answer.verdicts.items()
+                    {"capability": dotted(gpu.capability), "name": gpu.name, "verdict": str(verdict), "ok": ok}
+                    for gpu, verdict, ok in answer.verdicts
                 ],
             }
             for cell, answer in self.cells
         ]
-        return {"ok": bool(self), "cells": cells, "notes": [note.to_dict() for note in self.notes]}
+        return {"cells": cells}
+
+    def _lines(self) -> Iterator[str]:
+        yield table(self.rows())
 
     def __str__(self) -> str:
-        return "\n".join([table(self.rows()), *map(str, self.failures), self.summary()])
-
-    def __bool__(self) -> bool:
-        return not self.failures
+        return f"{super().__str__()}\n{self.summary()}"

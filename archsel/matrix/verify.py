@@ -4,23 +4,55 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from ..audit.findings import gpu_finding, target_findings
-from ..binary import verdict
-from ..binary.fatbin import Container
-from ..binary.scan import Scan, matches
-from ..cuda import coverage
-from ..cuda.targets import Target, names
+from ..audit import baseline
+from ..audit.binaries import holds
+from ..audit.files import Examined, examine
+from ..audit.findings import gpu_findings, target_findings
+from ..binary.found import Binary, Broken, Unread
+from ..binary.sniff import matches
+from ..binary.walk import Reading, walk
+from ..cuda import catalog
+from ..cuda.targets import Pair, version_text
 from ..cuda.versions import parse_cuda
-from ..diagnostics import ArchselError, Diagnostic, Place, warning
+from ..diagnostics import ArchselError, Diagnostic, Place, failure, warning
 from ..plan.plan import Plan
-from . import baseline
-from .file import PLACEHOLDER
-from .model import Cell, Matrix, Promise
-from .report import Answer, MatrixReport, Verdicts, record
+from ..text import listed, names
+from .file import MAX_PATTERN
+from .model import PLACEHOLDER, Cell, Matrix, Promise, filled, placeholder
+from .report import Answer, Kept, MatrixReport, worst_of
 
 Progress = Callable[[str], None]
+
+
+class _Question(NamedTuple):
+    """One artifact, and all that a cell asks of it. A module that a promise's `files` names answers to that alone."""
+
+    path: str
+    only: tuple[str, ...]
+    cuda: str
+    plan: Plan
+    promises: tuple[tuple[Promise, tuple[str, ...]], ...]  # each with its `files`, filled in
+    targets_place: Place
+
+    @property
+    def narrow(self) -> list[str]:
+        return [pattern for _, files in self.promises for pattern in files]
+
+
+class _Verified(NamedTuple):
+    findings: list[Diagnostic]
+    verdicts: list[Kept]
+    reaches: list[baseline.Reach]
+
+    @property
+    def problem(self) -> str:
+        """For the table, which shows a broken promise in its GPU's column."""
+        codes = (finding.code for finding in self.findings if finding.severity == "error")
+        return next((c.replace("-", " ") for c in codes if c not in ("no-kernel-image", "needs-jit", "partial")), "")
 
 
 def verify(checked: MatrixReport, old_path: str | None, progress: Progress) -> MatrixReport:
@@ -29,99 +61,125 @@ def verify(checked: MatrixReport, old_path: str | None, progress: Progress) -> M
         help = "add one, as in `artifact: dist/cu{cuda_nodot}/*.whl`"
         raise ArchselError("faulty-file", "verify needs an `artifact` pattern", help, place=Place(matrix.path, 1))
     template, place = matrix.artifact
-    old = baseline.read(old_path, progress) if old_path else None
-    findings, rows = list(checked.notes), []
-    artifacts: dict[object, _Artifact] = {}
-    owners: dict[str, Cell] = {}
+    old = None if old_path is None else baseline.read(old_path, (), progress)
+    findings, rows, owners = list(checked.notes), [], dict[tuple[str, tuple[str, ...]], Cell]()
+    verified: dict[_Question, _Verified] = {}
     for cell, expected in checked.cells:
         pattern = _pattern(matrix, template, place, cell)
         paths = sorted(glob.glob(pattern, recursive=True))
         if not paths:
             help = "build it, or exclude the cell; the pattern starts at the matrix file's folder"
-            findings.append(
-                Diagnostic("missing-artifact", "error", f"{cell} has no artifact at {pattern}", help, place=place)
-            )
-        answer = Answer(expected.plan, expected.problem or ("" if paths else "no artifact"), {})
-        for path in paths:
-            if owners.setdefault(path, cell) is not cell:
-                message = f"{path} matches more than one cell, so a missing build could go unnoticed"
-                findings.append(warning("shared-artifact", message, "name more axes in `artifact`").at(place))
-            if not expected.plan:
-                continue
-            if (path, id(expected)) not in artifacts:
-                artifact = artifacts[path, id(expected)] = _Artifact(path, cell, expected.plan, place, old is not None)
-                artifact.read(progress)
-                findings += artifact.findings
-            artifact = artifacts[path, id(expected)]
-            for gpu, (worst, kept) in artifact.verdicts.items():
-                record(answer.verdicts, gpu, worst, kept)
-            answer = answer._replace(problem=answer.problem or artifact.problem)
-        rows.append((cell, answer))
+            findings.append(failure("missing-artifact", f"{cell} has no artifact at {pattern}", help))
+        questions = [_question(path, cell, expected.plan) for path in paths] if expected.plan else []
+        for question in questions:
+            if owners.setdefault((question.path, question.only), cell) is not cell:
+                message = f"{question.path} matches more than one cell, so a missing build could go unnoticed"
+                findings.append(warning("shared-artifact", message, "name more axes in `artifact` or `only`"))
+            if question not in verified:
+                verified[question] = _verify(question, old is not None, progress)
+                findings += verified[question].findings
+        results = [verified[question] for question in questions]
+        problems = [expected.problem, "" if paths else "no artifact", *(result.problem for result in results)]
+        verdicts = worst_of(kept for result in results for kept in result.verdicts)
+        rows.append((cell, Answer(expected.plan, next(filter(None, problems), ""), verdicts)))
     if old_path and old:
-        built = [
-            baseline.Built(a.path, parse_cuda(a.cell.values["cuda"]), a.narrow, a.reach) for a in artifacts.values()
-        ]
-        findings += [finding.at(place) for finding in baseline.regressions(old_path, old, built)]
-    return MatrixReport(matrix, rows, findings)
+        findings += baseline.regressions(old_path, old, _builds(verified))
+    return MatrixReport(matrix, rows, [finding.at(place) for finding in findings])
 
 
 def _pattern(matrix: Matrix, template: str, place: Place, cell: Cell) -> str:
-    values = {f"{key}_nodot": value.replace(".", "") for key, value in cell.values.items()} | cell.values
-    if lacking := set(PLACEHOLDER.findall(template)) - set(values):
-        raise ArchselError("faulty-file", f"artifact names {names(sorted(lacking))}, which {cell} lacks", place=place)
-    filled = PLACEHOLDER.sub(lambda match: glob.escape(values[match[1]]), template)
-    return os.path.join(glob.escape(os.path.dirname(matrix.path)), filled)
+    if lacking := [name for name in PLACEHOLDER.findall(template) if placeholder(name, cell.values) is None]:
+        raise ArchselError("faulty-file", f"artifact names {names(lacking)}, which {cell} lacks", place=place)
+    if len(pattern := filled(template, cell.values, glob.escape)) > MAX_PATTERN:
+        raise ArchselError("too-large", f"artifact is longer than {MAX_PATTERN:,} characters for {cell}", place=place)
+    return os.path.join(glob.escape(os.path.dirname(matrix.path)), pattern)
 
 
-class _Artifact:
-    """One built file, held to one cell. A module that a promise's `files` names answers to that promise alone."""
+def _question(path: str, cell: Cell, plan: Plan) -> _Question:
+    def fill(patterns: Sequence[str]) -> tuple[str, ...]:
+        return tuple(filled(pattern, cell.values, glob.escape) for pattern in patterns)
 
-    def __init__(self, path: str, cell: Cell, plan: Plan, place: Place, charted: bool) -> None:
-        self.path, self.cell, self.plan, self.place, self.charted = path, cell, plan, place, charted
-        self.narrow = [pattern for promise in cell.promises for pattern in promise.files]
-        self.findings: list[Diagnostic] = []
-        self.verdicts: Verdicts = {}
-        self.reach: baseline.Reach = {}
-        self.problem = ""
-        self._lacked: list[set[Target]] = []
+    promises = tuple((promise, fill(promise.files)) for promise in cell.promises)
+    return _Question(path, fill(cell.only), cell.values["cuda"], plan, promises, cell.targets.place)
 
-    def read(self, progress: Progress) -> None:
-        scan = Scan(self._visit, progress=progress)
-        scan.path(self.path)
-        for path, why in scan.unread.items():
-            self.findings.append(warning("unread-file", f"{path} went unchecked: it is {why}").at(self.place))
-        if not self.reach:
-            self._fail("no-gpu-code", f"{self.path} has no GPU code", "check that the build found nvcc", self.place)
-            return
-        for promise in self.cell.promises:
-            if not any(self._covers(promise, path) for path in self.reach):
-                message = f"{self.path} has no file with kernels for this promise"
-                self._fail("missing-module", message, "check the `files` patterns", promise.rule.place)
-        lacked_by_all = set.intersection(*self._lacked)
-        if lacked_by_all and all(matches(path, self.narrow) for path in self.reach):
-            message = f"no file in {self.path} has {names(sorted(lacked_by_all))}"
-            self._fail("missing-target", message, "build it with the cell's flags", self.cell.targets.place)
 
-    def _fail(self, code: str, message: str, help: str, place: Place) -> None:
-        self.findings.append(Diagnostic(code, "error", message, help, place=place))
-        self.problem = self.problem or code.replace("-", " ")
+def _verify(question: _Question, charted: bool, progress: Progress) -> _Verified:
+    machines = dict.fromkeys(machine for promise, _ in question.promises for machine in promise.machines)
+    files, reaches, unread = [], [], []
+    for found in walk([question.path], Reading(question.only, progress=progress)):
+        if isinstance(found, Broken):
+            raise found.error
+        if isinstance(found, Unread):
+            unread.append(f"{found.path} went unchecked: it is {found.why}")
+        if isinstance(found, Binary):
+            files.append(examine(found, machines, question.plan.targets))
+            reaches += [baseline.reach(found)] if charted else []
+    if not files and unread:
+        return _Verified([failure("unread-file", message) for message in unread], [], [])
+    if not files:
+        return _Verified([_no_code(question)], [], [])
+    findings = [warning("unread-file", message) for message in unread]
+    findings += [finding.at(question.targets_place) for finding in _build_findings(question, files)]
+    verdicts = []
+    for promise, patterns in question.promises:
+        covered = [
+            f for f in files if (matches(f.path, patterns) if patterns else not matches(f.path, question.narrow))
+        ]
+        broken = list(gpu_findings(covered, promise.machines, promise.level))
+        if not covered:
+            message = f"{question.path} has no file with kernels for this promise"
+            broken.append(failure("missing-module", message, "check the `files` patterns"))
+        findings += [finding.at(promise.rule.place) for finding in broken]
+        judged = ((machine, file.assessments[machine].verdict) for file in covered for machine in promise.machines)
+        verdicts += [Kept(machine.gpu, verdict, verdict >= promise.level) for machine, verdict in judged]
+    lacked = [target for target in question.plan.targets if all(target in file.missing for file in files)]
+    if lacked and all(matches(file.path, question.narrow) for file in files):
+        message = f"no file in {question.path} has {names(lacked)}"
+        findings.append(failure("missing-target", message, "build it with the cell's flags").at(question.targets_place))
+    return _Verified(findings, verdicts, reaches)
 
-    def _covers(self, promise: Promise, path: str) -> bool:
-        return matches(path, promise.files) if promise.files else not matches(path, self.narrow)
 
-    def _visit(self, path: str, containers: list[Container]) -> None:
-        if not verdict.any_kernels(containers):
-            return
-        self.reach[path] = baseline.chart(containers) if self.charted else {}
-        missing, findings = target_findings(path, containers, self.plan.targets)
-        self._lacked.append(set(missing))
-        if not matches(path, self.narrow):
-            self.findings += [finding.at(self.cell.targets.place) for finding in findings]
-            self.problem = self.problem or ("missing target" if missing else "")
-        for promise in self.cell.promises:
-            for gpu in promise.gpus if self._covers(promise, path) else ():
-                outcome = verdict.judge(containers, gpu.capability, promise.driver)
-                record(self.verdicts, gpu, outcome.verdict, kept := coverage.meets(outcome.verdict, promise.level))
-                if not kept:
-                    finding = gpu_finding(path, containers, outcome, gpu, promise.driver, promise.level)
-                    self.findings.append(finding.at(promise.rule.place))
+def _no_code(question: _Question) -> Diagnostic:
+    if question.only:
+        message = f"no file in {question.path} that matches {listed(question.only)} has GPU code"
+        return failure("no-gpu-code", message, "check `only`, and that this cell was built")
+    return failure("no-gpu-code", f"{question.path} has no GPU code", "check that the build found nvcc")
+
+
+def _build_findings(question: _Question, files: Sequence[Examined]) -> Iterator[Diagnostic]:
+    """Whether it was built as the cell says."""
+    wanted, broad = question.plan.targets, [file for file in files if not matches(file.path, question.narrow)]
+    yield from target_findings(broad, wanted)
+    for file in broad:
+        if extra := sorted(target for target in file.targets if not holds(wanted, target)):
+            message = f"{file.path} also has {names(extra)}, which the cell does not ask for"
+            yield warning("extra-target", message, "check that the build takes its targets from the cell")
+    for file in files:
+        if file.toolkit and not file.is_nvidias and not _is_from(file, file.toolkit, question.cuda):
+            message = f"{file.path} was built with CUDA {version_text(file.toolkit)}, and its cell is {question.cuda}"
+            yield failure("wrong-toolkit", message, "check which nvcc the build found, and `artifact` or `only`")
+
+
+def _is_from(file: Examined, toolkit: Pair, cuda: str) -> bool:
+    release = parse_cuda(cuda)
+    if cuda.isdecimal():
+        return toolkit[0] == release[0]
+    if {toolkit, release} <= set(catalog.RELEASES) and all(target.is_ptx for target in file.targets):
+        return catalog.RELEASES[toolkit].ptx_isa == catalog.RELEASES[release].ptx_isa  # which two releases may share
+    return toolkit == release
+
+
+def _builds(verified: dict[_Question, _Verified]) -> list[baseline.Built]:
+    """The cells that share an artifact are one build."""
+    by_path = defaultdict(list)
+    for question in verified:
+        by_path[question.path].append(question)
+    return [
+        baseline.Built(
+            path,
+            [reach for question in questions for reach in verified[question].reaches],
+            {parse_cuda(question.cuda) for question in questions},
+            [pattern for question in questions for pattern in question.narrow],
+        )
+        for path, questions in by_path.items()
+    ]

@@ -1,11 +1,16 @@
-"""Targets in each tool's spelling."""
+"""Targets in each tool's spelling. A format is a function and a row of FORMATS."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 
-from ..cuda.targets import Target, machine_code, ptx
-from ..diagnostics import ArchselError, printable
+from ..cuda import pytorch
+from ..cuda.targets import Arch, Target, machine_code, ptx
+from ..diagnostics import ArchselError, Cure, Diagnostic, note, warning
+from ..text import names
+from .picks import Picks
+
+Spelled = tuple[str, list[Diagnostic]]
 
 HALF_DEFINES = (
     "-DCUDA_HAS_FP16=1",
@@ -16,30 +21,8 @@ HALF_DEFINES = (
 )
 
 
-def nvcc_flags(targets: Sequence[Target]) -> list[str]:
+def nvcc_flags(targets: Iterable[Target]) -> list[str]:
     return [f"-gencode=arch=compute_{target.virtual},code={target}" for target in targets]
-
-
-def torch_list(targets: Sequence[Target]) -> str:
-    _refuse_mixed_pairs(targets, "PyTorch")
-    for target in targets:
-        if target.arch.suffix == "f":
-            raise _cannot_say("PyTorch", f"the family target {target}", "--format nvcc or cmake")
-        if target.is_ptx and not any(not other.is_ptx and other.virtual == target.arch for other in targets):
-            raise _cannot_say("PyTorch", f"{target} without sm_{target.arch}", "--format nvcc or cmake")
-    return spec_text(targets)
-
-
-def cmake_list(targets: Sequence[Target]) -> str:
-    _refuse_mixed_pairs(targets, "CMake")
-    return ";".join(f"{target.arch}-{'virtual' if target.is_ptx else 'real'}" for target in targets)
-
-
-FORMATS: dict[str, Callable[[Sequence[Target]], str]] = {
-    "nvcc": lambda targets: " ".join(nvcc_flags(targets)),
-    "torch": torch_list,
-    "cmake": cmake_list,
-}
 
 
 def spec_text(targets: Iterable[Target]) -> str:
@@ -52,32 +35,100 @@ def spec_text(targets: Iterable[Target]) -> str:
     )
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def with_machine_code(targets: Collection[Target]) -> list[Target]:
+    """For the tools that have no PTX without its machine code."""
+    return sorted({*targets, *(machine_code(target.arch) for target in targets if target.is_ptx)})
 
 
-def json_text(document: object, indent: int | None = 2) -> str:
-    import json  # plain flags need not pay for it
-
-    # GitHub's runner obeys ##[...] anywhere in a log.
-    return json.dumps(document, indent=indent).replace("##[", "#\\u0023[")
+def _nvcc(picks: Picks) -> Spelled:
+    return names(nvcc_flags(picks)), []
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def _cmake(picks: Picks) -> Spelled:
+    _refuse_mixed_pairs(picks, "CMake")
+    return ";".join(f"{target.arch}-{'virtual' if target.is_ptx else 'real'}" for target in picks), []
 
 
-def _refuse_mixed_pairs(targets: Sequence[Target], tool: str) -> None:
+def _torch(picks: Picks) -> Spelled:
+    targets, notes = _paired(picks, "PyTorch")
+    refused = [target for target in targets if target.arch not in pytorch.ACCEPTED]
+    left_out = [target for target in refused if all(origin.in_bulk for origin in picks.get(target, ()))]
+    kept = [target for target in targets if target not in left_out]
+    if not kept:
+        raise _cannot_say("PyTorch", names(left_out))
+    if left_out:
+        if any(target.is_ptx for target in left_out) and not any(target.is_ptx for target in kept):
+            kept.append(ptx(Arch(max(kept).arch.number)))
+        notes.append(note("torch-refuses", f"left out {names(left_out)}, which PyTorch's list does not take"))
+    if written := [target for target in refused if target in kept]:
+        message = f"PyTorch's list does not take {_numbers_of(written)}"
+        notes.append(warning("torch-refuses", message, ("remove it", Cure.FORMAT)))
+    return spec_text(with_machine_code(kept)), notes
+
+
+def _clang(picks: Picks) -> Spelled:
+    """clang 19 embeds PTX for every target and later ones for none, so both ways are spelled out."""
+    targets, notes = _paired(picks, "clang")
+    offloads = [f"--offload-arch={target}" for target in targets if not target.is_ptx]
+    included = [f"--cuda-include-ptx=sm_{target.arch}" for target in targets if target.is_ptx]
+    return names([*offloads, "--no-cuda-include-ptx=all", *included]), notes
+
+
+def _xla(picks: Picks) -> Spelled:
+    """XLA's compute_90 is machine code and PTX."""
+    targets, notes = _paired(picks, "XLA")
+    archs = [target.arch for target in targets if not target.is_ptx]
+    return ",".join(f"{'compute' if ptx(arch) in targets else 'sm'}_{arch}" for arch in archs), notes
+
+
+def _bare(spell: Callable[[Arch], str]) -> Callable[[Picks], Spelled]:
+    def format(picks: Picks) -> Spelled:
+        _refuse_mixed_pairs(picks, "this format")
+        native = {target.arch.number for target in picks if not target.is_ptx}
+        archs = sorted({target.arch for target in picks if not target.is_ptx or target.arch.number not in native})
+        left = names(target for target in picks if target.is_ptx)
+        notes = [note("ptx-not-said", f"this format cannot say {left}, so PTX is up to its reader")] if left else []
+        return ",".join(map(spell, archs)), notes
+
+    return format
+
+
+FORMATS: dict[str, Callable[[Picks], Spelled]] = {
+    "nvcc": _nvcc,
+    "torch": _torch,
+    "cmake": _cmake,
+    "clang": _clang,
+    "xla": _xla,
+    "numbers": _bare(str),
+    "dotted": _bare(lambda arch: arch.dotted),
+}
+
+
+def _paired(picks: Picks, tool: str) -> tuple[list[Target], list[Diagnostic]]:
+    """For a tool with no `f` and no PTX alone. PTX that archsel left alone gets its machine code."""
+    _refuse_mixed_pairs(picks, tool)
+    added = []
+    for target, origins in picks.items():
+        if target.arch.suffix == "f":
+            raise _cannot_say(tool, f"the family target {target}")
+        if target.is_ptx and not any(not other.is_ptx and other.virtual == target.arch for other in picks):
+            if any(origin.ptx_alone for origin in origins):
+                raise _cannot_say(tool, f"{target} without sm_{target.arch}")
+            added.append(machine_code(target.arch))
+    notes = [note("added-target", f"added {names(added)}, since {tool} has no PTX without it")] if added else []
+    return sorted([*picks, *added]), notes
+
+
+def _numbers_of(targets: Iterable[Target]) -> str:
+    return ", ".join(dict.fromkeys(target.arch.dotted for target in targets))
+
+
+def _refuse_mixed_pairs(targets: Iterable[Target], tool: str) -> None:
     for target in targets:
         if target.virtual != target.arch:
-            raise _cannot_say(tool, f"{target} compiled from compute_{target.virtual}", "--format nvcc")
+            raise _cannot_say(tool, f"{target} compiled from compute_{target.virtual}")
 
 
-def _cannot_say(tool: str, what: str, alternative: str) -> ArchselError:
-    return ArchselError(
-        "cannot-express",
-        f"{tool}'s list has no spelling for {what}",
-        f"use {alternative}; in a setup.py, put plan.flags() into extra_compile_args",
-    )
+def _cannot_say(tool: str, what: str) -> ArchselError:
+    message = f"{tool} has no spelling for {what}"
+    return ArchselError("cannot-express", message, ("choose other targets", Cure.FORMAT))

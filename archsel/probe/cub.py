@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..cuda import catalog
 from ..cuda.targets import Toolkit
-from ..diagnostics import ArchselError, Diagnostic, Span, warning
+from ..diagnostics import ArchselError, Cure, Diagnostic, Span, warning
 from ..host import compiler
 from ..host import nvcc as nvcc_finder
 from ..host.nvcc import PathArgument
@@ -74,7 +74,7 @@ def _first_in(folders: list[Path]) -> Cub | None:
 
 
 def _no_cub(message: str) -> ArchselError:
-    help = "CUB ships with CUDA 11.0 and newer, and in pip's cuda-toolkit[cccl]; or pass --include-dir to `archsel cub`"
+    help = ("use CUDA 11.0 or newer", "pip install cuda-toolkit[cccl]", Cure.INCLUDE_DIR)
     return ArchselError("no-cub", message, help)
 
 
@@ -105,18 +105,18 @@ def too_old(cub: Cub, namespace: str) -> ArchselError:
     )
 
 
-def toolkit_defines(toolkit: Toolkit | None, namespace: str, notes: list[Diagnostic]) -> list[str]:
+def toolkit_defines(toolkit: Toolkit | None, namespace: str) -> tuple[list[str], list[Diagnostic]]:
     """For a real toolkit, or for one that the catalog stands in for."""
     checked(namespace)
     if toolkit and toolkit.nvcc:
-        return defines(find(toolkit.nvcc), namespace)
+        return defines(find(toolkit.nvcc), namespace), []
     shipped = catalog.RELEASES[toolkit.release].cub if toolkit else None
     if shipped == 0:
         raise _no_cub(f"{toolkit} has no CUB")
     if shipped is None:
         message = "CUB's version is unknown, and before 1.13.1 it ignores CUB_WRAPPED_NAMESPACE"
-        notes.append(warning("unknown-cub", message, "run this where nvcc is installed, without --cuda"))
-    return defines(Cub(shipped, str(toolkit)) if shipped else None, namespace)
+        return defines(None, namespace), [warning("unknown-cub", message, "let it ask the real nvcc")]
+    return defines(Cub(shipped, str(toolkit)), namespace), []
 
 
 def pytorch_warnings(namespace: str) -> list[Diagnostic]:

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..cuda import catalog
-from ..cuda.targets import Detection, Toolkit, dotted, version_text
+from ..cuda.machines import Detection
+from ..cuda.targets import Toolkit, dotted, version_text
 from ..diagnostics import ArchselError
 from ..host import compiler, environment, gpus, nvcc, torch
 from . import cub
@@ -19,7 +20,11 @@ _VARIABLES = (
     *environment.SPEC_VARIABLES,
     *environment.MANUAL_VARIABLES,
     *nvcc.VARIABLES,
-    *("CUDA_VISIBLE_DEVICES", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+    *environment.FLAG_VARIABLES,
+    *environment.FORCE_JIT,
+    *environment.DISABLE_JIT,
+    "CUDA_VISIBLE_DEVICES",
+    "NVCC_CCBIN",
 )
 
 
@@ -66,7 +71,7 @@ def _host_compiler(path: str) -> Facts:
     command = compiler.preprocessor_command(path)[0]
     facts = {"command": command, "version": compiler.describe(command), "accepted": True, "reason": None}
     try:
-        compiler.check_accepted(path)
+        compiler.check_compiles(path)
     except ArchselError as error:
         facts |= {"accepted": False, "reason": f"{error.diagnostic.message}; {error.diagnostic.help}"}
     return facts
@@ -103,7 +108,10 @@ def _gpus() -> Facts:
     versions = (answer.driver for answer in answers.values() if isinstance(answer, Detection) and answer.driver)
     driver: Facts = {"version": next(versions, None), "cuda": None}
     try:
-        driver["cuda"] = version_text(gpus.driver_cuda())
+        cuda, fault = gpus.start_driver()
+        driver["cuda"] = cuda and version_text(cuda)
+        if fault:
+            driver["error"] = f"it cannot start: {fault}"
     except gpus.CouldNotAskError as error:
         driver["error"] = f"driver API: {error}"
     return {

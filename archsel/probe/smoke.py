@@ -11,19 +11,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..cuda import coverage
-from ..cuda.targets import Arch, Gpu, Pair, Target, machine_code, names, ptx, version_text
-from ..diagnostics import ArchselError, Diagnostic
+from ..cuda import catalog, coverage
+from ..cuda.machines import Gpu
+from ..cuda.targets import Arch, Pair, Target, machine_code, ptx, version_text
+from ..diagnostics import ArchselError, Diagnostic, failure
 from ..host import compiler, gpus, workers
+from ..host.failures import compile_error
 from ..host.process import Child
 from ..plan import formats
 from ..plan.plan import Plan
+from ..text import names
 from . import cub, reference
 
 LAUNCH_TIMEOUT = 300.0
 # With these, the driver's log shows whether it compiled PTX, and nothing is left in its cache.
 DRIVER_SETTINGS = {"CUDA_CACHE_DISABLE": "1", "CUDA_MODULE_LOADING": "EAGER"}
-_ATOMIC_ADD_SINCE = 70
 
 
 class GpuRun(NamedTuple):
@@ -71,7 +73,7 @@ def smoke(
         for child in compiles:
             outcome = child.finish(compiler.COMPILE_TIMEOUT)
             if outcome.failure:
-                raise compiler.compile_error(outcome)
+                raise compile_error(outcome, [nvcc, *flags])
             output += outcome.output
         if compile_only:
             return Smoke(flags, output, [])
@@ -116,21 +118,21 @@ def _judge(
     checks = {
         kernel: reference.compare(values, output(kernel))
         for kernel, values in expected.items()
-        if kernel != "atomicAdd" or number >= _ATOMIC_ADD_SINCE
+        if kernel != "atomicAdd" or number >= catalog.FEATURES["fp16-atomics"]
     }
     wrong = ", ".join(kernel for kernel, check in checks.items() if check.wrong)
     help = "look for flags that trade accuracy for speed, such as --use_fast_math"
-    failure = Diagnostic("wrong-result", "error", f"out of tolerance on {gpu}: {wrong}", help) if wrong else None
-    return GpuRun(gpu, ptx(virtual) if module["jit"] else native, checks, failure)
+    mistake = failure("wrong-result", f"out of tolerance on {gpu}: {wrong}", help) if wrong else None
+    return GpuRun(gpu, ptx(virtual) if module["jit"] else native, checks, mistake)
 
 
 def _launch_failure(error: str, plan: Plan, gpu: Gpu, driver: Pair) -> Diagnostic:
     fixed = formats.spec_text([*plan.targets, machine_code(Arch(gpu.capability))])
     if error == "CUDA_ERROR_NO_BINARY_FOR_GPU":
         message = f"no kernel image for {gpu} among {names(plan.targets)}"
-        return Diagnostic("no-kernel-image", "error", message, f'build "{fixed}", or Auto')
+        return failure("no-kernel-image", message, f'build "{fixed}", or Auto')
     if error == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
         message = f"PTX from {plan.toolkit} is newer than the driver, which supports CUDA {version_text(driver)}"
-        return Diagnostic("old-driver", "error", message, f'build machine code with "{fixed}", or upgrade the driver')
+        return failure("old-driver", message, f'build machine code with "{fixed}", or upgrade the driver')
     help = f"the driver supports CUDA {version_text(driver)} and the build is from {plan.toolkit}; see `archsel detect`"
-    return Diagnostic("launch-failed", "error", f"{gpu} gave {error}", help)
+    return failure("launch-failed", f"{gpu} gave {error}", help)

@@ -1,101 +1,115 @@
-"""Gathers the host's facts and resolves a spec against them."""
+"""Gathers what `build_plan` takes, from a front's arguments and this machine."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
-from ..cuda import versions
-from ..cuda.targets import Arch, Detection, Toolkit, version_text
-from ..diagnostics import ArchselError, Diagnostic, Span, warning
+from ..cuda import coverage, versions
+from ..cuda.machines import Detection, Machine
+from ..cuda.targets import Toolkit, version_text
+from ..diagnostics import ArchselError, Cure, Diagnostic, Span, one_of, warning
 from ..host import environment
 from ..host import nvcc as nvcc_finder
 from ..host.nvcc import PathArgument
-from ..plan.fit import narrow_ptx_warnings, preferring, resolve
-from ..plan.plan import Plan
-from ..spec.expand import Expander, Host
-from ..spec.grammar import Spec, SpecArgument, as_text, parse, parse_minimum
+from ..plan.fit import Floor
+from ..plan.plan import Plan, with_notes
+from ..plan.policy import PTX_RULES, Policy, build_plan
+from ..spec.expand import Host, Loaded
+from ..spec.grammar import Spec, parse
+from ..spec.numbers import SpecArgument, as_text, parse_minimum
+from ..text import names
 
-GpusArgument = str | float | Iterable[str | float] | None
+
+class Selection(NamedTuple):
+    """The arguments of `select`."""
+
+    spec: SpecArgument = None
+    default: SpecArgument = None
+    variable: str | None = None
+    minimum: SpecArgument = None
+    prefer: SpecArgument = None
+    dialect: str | None = None
+    cuda: object = None
+    nvcc: PathArgument | None = None
+    gpus: SpecArgument = None
+    fallback: SpecArgument = "All"
+    drop_unsupported: bool = False
+    ambient: bool = True
+    ptx: str | None = None
 
 
-def make_plan(
-    spec: SpecArgument = None,
-    *,
-    default: SpecArgument = None,
-    variable: str | None = None,
-    minimum: str | float | None = None,
-    prefer: SpecArgument = None,
-    dialect: str | None = None,
-    cuda: object = None,
-    nvcc: PathArgument | None = None,
-    gpus: GpusArgument = None,
-    fallback: str | None = "All",
-    drop_unsupported: bool = False,
-) -> Plan:
-    """`select`, but its warnings stay in the plan's notes."""
-    chosen = environment.choose_spec(spec, variable, default, dialect)
-    notes = environment.surprises(chosen)
-    toolkit = find_toolkit(cuda, nvcc, notes)
-    stand_in = _named_gpus(gpus, notes)
-    detect = cache(lambda: stand_in or _detect_gpus())
-    host = Host(toolkit, load_preset, detect, environment.manual(), fallback or "none")
-    picks, remarks = resolve(
-        chosen,
-        host,
-        minimum=parse_minimum(minimum),
-        lenient=chosen.source == environment.DEFAULT,
-        drop_unsupported=drop_unsupported,
-    )
-    picks, upgrades = preferring(picks, _preferred(prefer, toolkit), toolkit)
+def make_plan(selection: Selection) -> Plan:
+    spec = chosen_spec(selection)
+    toolkit, notes = find_toolkit(selection.cuda, selection.nvcc)
+    machines, remarks = _named_machines(selection)
+    plan = plan_for(spec, selection, toolkit, machines)
     if not toolkit:
-        notes.append(
-            warning("no-nvcc", "no nvcc was found, so the targets are unchecked", "pass --cuda X.Y or --nvcc PATH")
-        )
-    return Plan(picks, [*notes, *remarks, *upgrades, *narrow_ptx_warnings(sorted(picks))], toolkit, chosen.source)
+        notes.append(warning("no-nvcc", "no nvcc was found, so the targets are unchecked", [Cure.CUDA, Cure.NVCC]))
+    return with_notes(plan, [*notes, *remarks, *plan.notes, *unserved(plan, machines or ())])
 
 
-def find_toolkit(cuda: object, nvcc: PathArgument | None, notes: list[Diagnostic]) -> Toolkit | None:
+def chosen_spec(selection: Selection) -> Spec:
+    return environment.choose_spec(
+        as_text(selection.spec), selection.variable, as_text(selection.default), selection.dialect, selection.ambient
+    )
+
+
+def plan_for(spec: Spec, selection: Selection, toolkit: Toolkit | None, machines: Sequence[Machine] | None) -> Plan:
+    """Auto stands for `machines`, or with None for this one."""
+
+    @cache
+    def detect() -> Detection:
+        if machines is not None:
+            return Detection(tuple(machine.gpu for machine in machines), "no GPU was named")
+        from ..host import gpus  # a spec of plain numbers asks nobody
+
+        return gpus.detect()
+
+    host = Host(toolkit, load_preset, detect, environment.manual(), as_text(selection.fallback) or "none")
+    policy = Policy(
+        Floor(parse_minimum(selection.minimum), selection.variable),
+        parse(as_text(selection.prefer), "prefer"),
+        None if selection.ptx is None else one_of(selection.ptx, PTX_RULES, "ptx"),
+        lenient=spec.source == environment.DEFAULT,
+        drop_unsupported=selection.drop_unsupported,
+    )
+    return build_plan(spec, host, policy)
+
+
+def find_toolkit(cuda: object, nvcc: PathArgument | None) -> tuple[Toolkit | None, list[Diagnostic]]:
     if cuda and not nvcc:
-        return versions.catalog_toolkit(cuda, notes)
+        return versions.catalog_toolkit(cuda)
     found = nvcc_finder.find(nvcc)
     if not found:
-        return None
+        return None, []
     toolkit, _ = nvcc_finder.ask(found)
     if cuda and (wanted := versions.parse_cuda(cuda)) != toolkit.release:
-        message = f"--cuda says {version_text(wanted)}, but {toolkit.nvcc} is {toolkit}"
-        raise ArchselError("bad-argument", message, "drop --cuda, or point --nvcc at that toolkit")
-    return toolkit
+        message = f"CUDA {version_text(wanted)} was asked for, but {toolkit.nvcc} is {toolkit}"
+        raise ArchselError("bad-argument", message, "name only one of the two, or that toolkit's nvcc")
+    return toolkit, []
 
 
-def _named_gpus(gpus: GpusArgument, notes: list[Diagnostic]) -> Detection | None:
-    if gpus is None:
-        return None
-    if not (names := as_text(gpus)):
-        return Detection((), "no GPU was named")
-    from ..cuda.products import find_gpus
+def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> Loaded:
+    from .presets import list_for  # YAML is slow to import
 
-    return Detection(find_gpus(names, notes))
+    return list_for(name, span, toolkit, folder)
 
 
-def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> tuple[Spec, str]:
-    from ..config.preset import spec_for  # YAML is slow to import
-
-    return spec_for(name, span, toolkit, folder)
-
-
-def _detect_gpus() -> Detection:
-    from ..host.gpus import detect  # a spec of plain numbers asks nobody
-
-    return detect()
+def unserved(plan: Plan, machines: Sequence[Machine]) -> list[Diagnostic]:
+    images = coverage.images(plan.targets, plan.toolkit.release if plan.toolkit else None)
+    reasons = {machine.gpu: reason for machine in machines if (reason := coverage.assess(images, machine).reason)}
+    what = f"{names(plan.targets)}, from {plan.source},"
+    help = "`archsel check` gives the fix"
+    return [warning("unserved-gpu", f"{what} will not run on {gpu}: {why}", help) for gpu, why in reasons.items()]
 
 
-def _preferred(prefer: SpecArgument, toolkit: Toolkit | None) -> list[Arch]:
-    archs = []
-    for request in Expander(Host(toolkit)).requests(parse(as_text(prefer), "prefer")):
-        if not request.targets[0].arch.suffix:
-            raise ArchselError(
-                "bad-argument", "prefer takes a and f targets", "write it as in 9.0a 10.0f", request.span
-            )
-        archs.append(request.targets[0].arch)
-    return archs
+def _named_machines(selection: Selection) -> tuple[list[Machine] | None, list[Diagnostic]]:
+    if selection.gpus is None:
+        return None, []
+    if not (text := as_text(selection.gpus)):
+        return [], []
+    from .machines import find_machines  # the table of products is slow to load
+
+    return find_machines(text)

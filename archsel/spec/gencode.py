@@ -1,4 +1,13 @@
-"""Reads nvcc's own flags inside a spec, as the targets that nvcc would embed."""
+"""Reads nvcc's own flags inside a spec, as the targets that nvcc would embed.
+
+    gencode  ::= ["-gencode"] ("arch=" name "," "code=" codes | "code=" codes "," "arch=" name)
+    arch     ::= "-arch" (name | "all" | "all-major" | "native")
+    code     ::= "-code" codes
+    codes    ::= "[" name {"," name} "]" | name {"," name}
+    name     ::= ("sm" | "compute" | "lto") "_" number ["a" | "f"]
+
+The patterns are for `re.VERBOSE`. Quotes and backslashes are spaces by the time that they are matched.
+"""
 
 from __future__ import annotations
 
@@ -6,30 +15,38 @@ import re
 
 from ..cuda.targets import Arch, Target, machine_code, ptx
 from ..diagnostics import ArchselError, Span
+from ..text import quoted
+from . import options
 
-# Quotes and backslashes are spaces by the time that these are matched.
-_NAME = r"(?:sm|compute|lto)_[0-9]{2,3}[af]?\b"
-_CODES = rf"\[[^\]]*\]|{_NAME}(?:,{_NAME})*"
-_GAP = r"[\s=;,]+"
-_ARCH, _CODE = rf"arch\s*=\s*({_NAME})", rf"code\s*=\s*({_CODES})"
-GENCODE = rf"(?:--?(?:gencode|generate-code){_GAP})?(?:{_ARCH}\s*,\s*{_CODE}|{_CODE}\s*,\s*{_ARCH})"
-ARCH_FLAG = rf"--?(?:arch|gpu-architecture){_GAP}({_NAME}|all-major|all|native)"
-CODE_FLAG = rf"--?(?:code|gpu-code){_GAP}({_CODES})"
-ANY_TARGET_FLAG = r"(?<![\w-])(?:--?(?:gencode|generate-code|arch|gpu-architecture|code|gpu-code)\b|arch\s*=)"
 
-# A flag's separate value must go with it, or the 8 of `--threads 8` would be read as 8.0.
-_TAKES_VALUE = (
-    r"-X\w+|-[DUILlotxO]|--?(?:threads|std|ccbin|include|isystem|maxrregcount|rdc|split-compile|default-stream|"
-    r"diag-\w+|Werror|cudart|compress-mode|ftz|fmad|prec-\w+|optimize|\w+-options|compiler-bindir|pre-include|"
-    r"include-path|define-macro|relocatable-device-code)"
+def _flag(names: tuple[str, ...]) -> str:
+    return rf"--?(?:{'|'.join(names)})"
+
+
+NAME = r"(?:sm|compute|lto)_[0-9]{2,3}[af]?\b"
+_CODES = rf"\[[^\]]*\] | {NAME}(?:,{NAME})*"
+_GAP = r"[\s=;,]+"  # a flag and its value may be items of a CMake or Python list
+_ARCH, _CODE = rf"arch\s*=\s*(?P<arch>{NAME})", rf"code\s*=\s*(?P<codes>{_CODES})"
+
+GENCODES = tuple(
+    rf"(?:{_flag(options.GENCODE)}{_GAP})? {first} \s*,\s* {second}"
+    for first, second in [(_ARCH, _CODE), (_CODE, _ARCH)]
 )
-_VALUE = r"""(?:"[^"]*"|'[^']*'|(?:[^\s;"',]|,(?!-|arch=))*)"""
-OTHER_FLAG = rf"""(?:{_TAKES_VALUE})(?:\s+|["']?\s*[,;]\s*){_VALUE}|--?[A-Za-z][^\s;"',=]*(?:={_VALUE})?"""
+ARCH_FLAG = rf"{_flag(options.ARCH)}{_GAP} (?P<arch>{NAME}|all-major|all|native)"
+CODE_FLAG = rf"{_flag(options.CODE)}{_GAP} (?P<codes>{_CODES})"
+VIRTUAL_ARCH_FLAG = rf"{_flag(options.ARCH)}{_GAP}compute_"
+ANY_TARGET_FLAG = rf"(?<![\w-])(?:{_flag(options.GENCODE + options.ARCH + options.CODE)}\b|arch\s*=)"
+
+_VALUE = r"""(?: "[^"]*" | '[^']*' | (?: [^\s;"',] | ,(?!-|arch=) )* )"""
+OTHER_FLAG = rf"""(?P<flag>--?[A-Za-z][^\s;"',=]*) (?P<value>={_VALUE})?"""
+NEXT_WORD = rf"""(?: \s+ | ["']?\s*[,;]\s* ) (?P<word>{_VALUE})"""
 
 
 def _named(name: str, span: Span) -> Target:
-    if not re.fullmatch(_NAME, name):
-        raise ArchselError("bad-gencode", f"'{name}' is not one of nvcc's targets", "write sm_86 or compute_86", span)
+    if not re.fullmatch(NAME, name):
+        raise ArchselError(
+            "bad-gencode", f"{quoted(name)} is not one of nvcc's targets", "write sm_86 or compute_86", span
+        )
     kind, _, arch = name.partition("_")
     if kind == "lto":
         raise ArchselError("bad-gencode", f"{name} is link-time IR, which no GPU runs", f"write sm_{arch}", span)
@@ -47,9 +64,8 @@ def paired(arch: str, codes: str, span: Span) -> list[Target]:
         raise ArchselError("bad-gencode", "arch= takes a virtual architecture", f"write compute_{virtual.arch}", span)
     targets = [_named(name, span) for name in listed(codes)]
     if not targets or any(target.is_ptx and target != virtual for target in targets):
-        raise ArchselError(
-            "bad-gencode", f"{arch} cannot give code={codes}", f"write code=sm_{virtual.arch} or code={arch}", span
-        )
+        help = f"write code=sm_{virtual.arch} or code={arch}"
+        raise ArchselError("bad-gencode", f"{arch} cannot give the code {quoted(codes)}", help, span)
     return [target if target.is_ptx else machine_code(target.arch, virtual.arch) for target in targets]
 
 

@@ -1,18 +1,30 @@
-"""The grammar: text becomes a Spec of tokens. Nothing here knows of a toolkit."""
+"""The grammar: text becomes a Spec of tokens. Nothing here knows of a toolkit.
+
+    spec     ::= {token | separator}
+    token    ::= (target | word | preset) ["+PTX"] | pair | flag
+    target   ::= ["sm_" | "compute_"] number ["(" number ")"] ["-real" | "-virtual"]
+    number   ::= 8.6 | 86 | 8 | 8.6.0, perhaps with "a" or "f"
+    pair     ::= "(" major "," minor ")"
+    word     ::= a generation, such as "Ampere+Tegra" | "All" | "all-major" | "Common" | "Auto" | "native" | "Manual"
+    preset   ::= "preset:" (name | path | quoted path)
+    flag     ::= one of nvcc's; see gencode.py
+
+Spaces, commas, semicolons, brackets and quotes separate. Case makes no difference, and nor does a closing full stop.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from ..cuda import catalog
-from ..cuda.targets import Arch, Target, dotted, machine_code, ptx
-from ..diagnostics import ArchselError, Diagnostic, Span, did_you_mean, note, one_of, quoted, warning
-from . import gencode
-
-SpecArgument = str | float | Iterable[object] | None
+from ..cuda.targets import Arch, Target, machine_code, ptx
+from ..diagnostics import ArchselError, Cure, Diagnostic, Span, did_you_mean, note, one_of, warning
+from ..text import quoted
+from . import gencode, options
+from .numbers import NUMBER, PAIR, arch_of, split_capabilities, toolkit_version_error
 
 DIALECTS = ("torch", "caffe2", "cmake")
 MAX_LENGTH = 65_536
@@ -27,14 +39,23 @@ _TO_ASCII |= dict.fromkeys(map(ord, "\u201c\u201d\u201e"), ord('"')) | dict.from
 _TO_ASCII |= dict.fromkeys(map(ord, "\ufeff\u200b"), ord(" "))
 _TO_PLAIN = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ\"'\\", "abcdefghijklmnopqrstuvwxyz   ")
 
-_START = re.compile(r"[^\s;,\[\]]")
-_WORD = re.compile(r"[^\s;,\[\]+]+(?:\s*\([^)]{0,20}\))?(?:\s*\+\s*(?:tegra|tesla))?|\+")
-_PTX = re.compile(r"(?:[\s;,]*(?:\+\s*)?ptx(?![^\s;,\]+]))*")
-_NUMBER = r"[0-9]{1,3}(?:\.[0-9])?[af]?"
-_TARGET = re.compile(rf"(sm|compute)?[_-]?(?<!^[_-])({_NUMBER})(?:\(({_NUMBER})\))?(?:-(real|virtual))?")
-# Unquoted, a path may hold spaces as far as its .yaml.
-_BARE_PRESET = r"""((?:(?!preset:)[^;,"'\n])+?\.ya?ml|[^\s;,"']+?)(?=\+ptx|\\?;|[\s,"']|$)"""
-_PRESET = rf"""(?i)preset:\s*(?!\s)(?:"([^"]+)"|'([^']+)'|{_BARE_PRESET})"""
+_START = r"[^\s;,\[\]]"
+_WORD = r"""[^\s;,\[\]+]+
+    (?: \s* \( [^),]{0,20} \) )?        # 8.6(8.0)
+    (?: \s* \+ \s* (?:tegra|tesla) )?
+    | \+                                # a stray one, to be refused"""
+_PLUS_PTX = r"(?: [\s;,]* (?:\+\s*)? ptx (?![^\s;,\]+]) )*"
+_TARGET = rf"""(?: (?P<prefix>sm|compute) [_-]? )?
+    (?P<arch>{NUMBER})
+    (?: \( (?P<virtual>{NUMBER}) \) )?
+    (?: - (?P<kind>real|virtual) )?"""
+_PRESET = r"""(?i:preset:) \s* (?!\s) (?:
+      " (?P<double>[^"]+) "
+    | ' (?P<single>[^']+) '
+    | (?P<bare> (?: (?!preset:) [^;,"'\n] )+? (?i:\.ya?ml)   # a path may hold spaces as far as its .yaml
+              | [^\s;,"']+? )
+      (?= (?i:\+ptx) | \\?; | [\s,"'] | \.?$ )
+    )"""
 
 
 class Token(NamedTuple):
@@ -44,6 +65,7 @@ class Token(NamedTuple):
     targets: tuple[Target, ...] = ()
     word: str = ""
     plus_ptx: bool = False
+    remark: Diagnostic | None = None
 
 
 class Spec(NamedTuple):
@@ -62,151 +84,128 @@ def parse(text: str, source: str = "argument", dialect: str | None = None, nativ
     if len(text) > MAX_LENGTH:
         raise ArchselError("too-large", f"{source} is longer than {MAX_LENGTH:,} characters")
     if dialect is None:
-        dialect = "cmake" if re.search(r"(?i)[0-9][af]?-(real|virtual)\b", text) else native_dialect
+        dialect = "cmake" if "-" in text and re.search(r"(?i)[0-9][af]?-(real|virtual)\b", text) else native_dialect
     reader = _Reader(text, source, one_of(dialect, DIALECTS, "dialect"))
-    tokens = tuple(reader.tokens())
-    return Spec(source, reader.dialect, tokens, tuple(reader.notes))
+    tokens = list(reader.tokens())
+    notes = [*split_capabilities([token.span for token in tokens]), *(token.remark for token in tokens if token.remark)]
+    return Spec(source, reader.dialect, tuple(token for token in tokens if token.targets or token.word), tuple(notes))
 
 
-def as_text(spec: SpecArgument) -> str:
-    """From Python, a spec may also be a number or a list."""
-    if isinstance(spec, Iterable) and not isinstance(spec, str):
-        return ";".join(map(str, spec))
-    return "" if spec is None else str(spec)
-
-
-def parse_number(text: str) -> Arch | None:
-    """One capability with its suffix, written as in a spec."""
-    match = re.fullmatch(rf"(?:sm_?|compute_?)?({_NUMBER})", text.strip().lower())
-    return _arch(match[1]) if match else None
-
-
-def parse_minimum(value: str | float | None) -> int:
-    if value is None or value == "":
-        return 0
-    arch = parse_number(str(value))
-    if not arch or arch not in catalog.ARCHS or arch.suffix:
-        raise ArchselError(
-            "bad-argument", "minimum takes one capability", "write it as in 8.0", Span("minimum", str(value))
-        )
-    return arch.number
-
-
-def _arch(number: str) -> Arch:
-    arch = Arch.of(number.replace(".", ""))
-    return Arch(arch.number * 10, arch.suffix) if "." not in number and arch.number < 20 else arch
+def _match(pattern: str, text: str, start: int) -> re.Match[str] | None:
+    return re.compile(pattern, re.VERBOSE).match(text, start)  # compiled on first use, since start-up counts
 
 
 class _Reader:
+    """Holds the text thrice, with the same offsets: as the user gave it, `typed` in ASCII, and `plain` to match."""
+
     def __init__(self, text: str, source: str, dialect: str) -> None:
         self.whole = Span(source, text)
         self.dialect = dialect
         self.typed = text.translate(_TO_ASCII)
         self.plain = self.typed.translate(_TO_PLAIN)
-        self.has_flags = ("-" in self.plain or "=" in self.plain) and bool(
-            re.search(gencode.ANY_TARGET_FLAG, self.plain)
-        )
-        self.notes: list[Diagnostic] = []
+        if self.plain.rstrip().endswith("."):
+            self.plain = " ".join(self.plain.rsplit(".", 1))
+
+    @cached_property
+    def has_target_flags(self) -> bool:
+        return bool(re.search(gencode.ANY_TARGET_FLAG, self.plain))
+
+    @cached_property
+    def has_virtual_arch(self) -> bool:
+        return bool(re.search(gencode.VIRTUAL_ARCH_FLAG, self.plain))
 
     @cached_property
     def separate_codes(self) -> str:
         """What the -code flags name, each once."""
-        lists = re.findall(gencode.CODE_FLAG, self.plain)
+        lists = re.findall(gencode.CODE_FLAG, self.plain, re.VERBOSE)
         return ",".join(dict.fromkeys(name for codes in lists for name in gencode.listed(codes) or [codes]))
-
-    @cached_property
-    def has_virtual_arch(self) -> bool:
-        return bool(re.search(r"--?(?:arch|gpu-architecture)[\s=;,]+compute_", self.plain))
 
     def span(self, start: int, end: int) -> Span:
         return self.whole._replace(start=start, end=end)
 
     def tokens(self) -> Iterator[Token]:
-        if "," in self.plain:
-            self.check_decimal_commas()
         position = 0
-        while first := _START.search(self.plain, position):
-            start = first.start()
-            if self.has_flags and self.plain.startswith(("-", "arch", "code"), start):
-                token = self.flag(start)
-            elif self.plain.startswith("preset:", start):
-                token = self.preset(start)
-            else:
-                token = self.word(start)
+        while first := re.compile(_START).search(self.plain, position):
+            token = self.token(first.start())
             assert token.span.end
             position = token.span.end
-            if token.targets or token.word:
-                yield token
+            yield token
 
-    def check_decimal_commas(self) -> None:
-        for match in re.finditer(r"(?<![\w.])(1?[0-9]),([0-9])(?![0-9.])", self.plain):
-            meant, span = int(match[1] + match[2]), self.span(*match.span())
-            if Arch(meant) in catalog.ARCHS:
-                message = f"a comma separates targets, so {match[0]} means {match[1]}.0 and {match[2]}.0"
-                help = f"if you meant one target, write {dotted(meant)}"
-                if Arch(int(match[2]) * 10) not in catalog.ARCHS:
-                    raise ArchselError("decimal-comma", message, help, span)
-                self.notes.append(warning("decimal-comma", message, help, span))
+    def token(self, start: int) -> Token:
+        if self.plain.startswith(("-", "arch", "code"), start) and self.has_target_flags:
+            return self.target_flag(start) or self.other_flag(start)
+        if self.plain.startswith("preset:", start):
+            return self.preset(start)
+        if self.plain.startswith("(", start) and (pair := _match(PAIR, self.plain, start)):
+            return Token(self.span(*pair.span()), (machine_code(Arch(int(pair["major"] + pair["minor"]))),))
+        return self.word(start)
 
     def with_ptx(self, start: int, end: int) -> tuple[Span, bool]:
-        tail = _PTX.match(self.plain, end)
+        tail = _match(_PLUS_PTX, self.plain, end)
         assert tail
         return self.span(start, tail.end()), bool(tail[0])
 
     def preset(self, start: int) -> Token:
-        match = re.compile(_PRESET).match(self.typed, start)
+        match = _match(_PRESET, self.typed, start)
         if not match:
-            raise ArchselError(
-                "unknown-token", "preset: needs a name", "see `archsel presets`", self.span(start, start + 7)
-            )
+            span = self.span(start, start + len("preset:"))
+            raise ArchselError("unknown-token", "preset: needs a name", "see `archsel presets`", span)
         span, plus_ptx = self.with_ptx(*match.span())
-        name = self.whole.text[slice(*match.span(match.lastindex or 0))]
-        return Token(span, word=f"preset:{name}", plus_ptx=plus_ptx)
+        first, last = match.span(match.lastgroup or 0)
+        return Token(span, word=f"preset:{self.whole.text[first:last]}", plus_ptx=plus_ptx)
 
     def word(self, start: int) -> Token:
-        match = _WORD.match(self.plain, start)
+        match = _match(_WORD, self.plain, start)
         assert match
         word = "".join(match[0].split())
         span, plus_ptx = self.with_ptx(*match.span())
         if word in _WORDS:
             return Token(span, word=_WORDS[word], plus_ptx=plus_ptx)
-        number = _TARGET.fullmatch(word)
-        if not number:
+        target = re.fullmatch(_TARGET, word, re.VERBOSE)
+        if not target:
             raise _unknown(word, self.span(*match.span()))
-        prefix, arch, virtual, suffix = number.groups()
-        code = machine_code(_arch(arch), _arch(virtual) if virtual else None)
-        if prefix == "compute" or suffix == "virtual":
-            if prefix == "sm" or suffix == "real" or virtual:
+        prefix, kind = target["prefix"], target["kind"]
+        code = machine_code(arch_of(target["arch"]), arch_of(target["virtual"]) if target["virtual"] else None)
+        if prefix == "compute" or kind == "virtual":
+            if prefix == "sm" or kind == "real" or target["virtual"]:
                 raise ArchselError("unknown-token", f"{quoted(word)} is both machine code and PTX alone", "", span)
             return Token(span, (ptx(code.arch),))
-        both = plus_ptx or (self.dialect == "cmake" and not prefix and not suffix)
+        both = plus_ptx or (self.dialect == "cmake" and not prefix and not kind)
         return Token(span, (code, ptx(code.virtual)) if both else (code,))
 
-    def flag(self, start: int) -> Token:
-        """An nvcc flag. One that names no target gives an empty token."""
-        if match := re.compile(gencode.GENCODE).match(self.plain, start):
-            span = self.span(*match.span())
-            return Token(span, tuple(gencode.paired(match[1] or match[4], match[2] or match[3], span)))
-        if match := re.compile(gencode.ARCH_FLAG).match(self.plain, start):
-            span = self.span(*match.span())
-            if match[1] in _WORDS:
-                return Token(span, word=_WORDS[match[1]])
-            codes = self.separate_codes
-            return Token(
-                span, tuple(gencode.paired(match[1], codes, span) if codes else gencode.shorthand(match[1], span))
-            )
-        match = re.compile(gencode.CODE_FLAG).match(self.plain, start)
-        if match and self.has_virtual_arch:
+    def target_flag(self, start: int) -> Token | None:
+        for pattern in gencode.GENCODES:
+            if match := _match(pattern, self.plain, start):
+                span = self.span(*match.span())
+                return Token(span, tuple(gencode.paired(match["arch"], match["codes"], span)))
+        if match := _match(gencode.ARCH_FLAG, self.plain, start):
+            span, arch, codes = self.span(*match.span()), match["arch"], self.separate_codes
+            if arch in _WORDS:
+                return Token(span, word=_WORDS[arch])
+            return Token(span, tuple(gencode.paired(arch, codes, span) if codes else gencode.shorthand(arch, span)))
+        if (match := _match(gencode.CODE_FLAG, self.plain, start)) and self.has_virtual_arch:
             return Token(self.span(*match.span()))  # read with its -arch
-        match = re.compile(gencode.OTHER_FLAG).match(self.typed, start)
-        if not match or re.compile(gencode.ANY_TARGET_FLAG).match(self.plain, start):
+        return None
+
+    def other_flag(self, start: int) -> Token:
+        """A flag's separate value must go with it, or the 8 of `--threads 8` would be read as 8.0."""
+        match = _match(gencode.OTHER_FLAG, self.typed, start)
+        if not match or _match(gencode.ANY_TARGET_FLAG, self.plain, start):
             span = self.span(start, start + len(self.plain[start:].split()[0]))
             raise ArchselError(
                 "bad-gencode", "cannot read this flag", "write -gencode=arch=compute_86,code=sm_86", span
             )
-        span = self.span(*match.span())
-        self.notes.append(note("skipped-flag", f"skipped {quoted(span.word)}, which names no target"))
-        return Token(span)
+        span, flag = self.span(*match.span()), match["flag"]
+        following = _match(gencode.NEXT_WORD, self.typed, match.end())
+        if following and not match["value"] and not options.is_switch(flag):
+            value = following["word"].strip("\"'")
+            if options.takes_value(flag.lstrip("-")):
+                span = self.span(start, following.end())
+            elif value and not value.lower().startswith(("-", "arch=", "code=")):
+                span = self.span(start, following.end())
+                message = f"skipped {quoted(value)} as the value of the unknown flag {quoted(flag)}"
+                return Token(span, remark=warning("skipped-flag", message, "if it is a target, put it first", span))
+        return Token(span, remark=note("skipped-flag", f"skipped {quoted(span.word)}, which names no target"))
 
 
 def _unknown(word: str, span: Span) -> ArchselError:
@@ -220,20 +219,11 @@ def _unknown(word: str, span: Span) -> ArchselError:
         return toolkit_version_error(span)
     if word in ("+", "ptx"):
         return ArchselError("unknown-token", f"{shown} stands alone", "write it as in 8.6+PTX", span)
-    if word.startswith("${") or word.startswith("$("):
+    if word.startswith(("${", "$(")):
         return ArchselError("unknown-token", f"{shown} is a variable that nothing expanded", "check its quoting", span)
-    generic = "write a capability (8.6, 9.0a, 8.6+PTX), a generation (Ampere), All or Auto"
-    if near := re.fullmatch(r"([0-9]{1,2})[._]([0-9])[0._-]*([af]?)(.{0,4})", word):
-        help = f"did you mean {near[1]}.{near[2]}{near[3]}{'+PTX' if 'p' in near[4] else ''}?"
+    if near := re.fullmatch(r"(?P<major>[0-9]{1,2})[._](?P<minor>[0-9])[0._-]*(?P<suffix>[af]?)(?P<rest>.{0,4})", word):
+        guess = f"did you mean {near['major']}.{near['minor']}{near['suffix']}{'+PTX' if 'p' in near['rest'] else ''}?"
     else:
-        help = did_you_mean(word, _SPELLINGS, f"{generic}; a product name goes to --gpu")
-    return ArchselError("unknown-token", f"{shown} is not an architecture", help, span)
-
-
-def toolkit_version_error(span: Span) -> ArchselError:
-    return ArchselError(
-        "toolkit-version",
-        f"{quoted(span.word)} is a CUDA toolkit version, not a compute capability",
-        "write the GPU's capability (8.6 for an RTX 3090) or Auto; a toolkit version goes to --cuda",
-        span,
-    )
+        guess = did_you_mean(word, _SPELLINGS, "")
+    ways = ("write a capability (8.6, 9.0a, 8.6+PTX) or a generation (Ampere)", Cure.GPU)
+    return ArchselError("unknown-token", f"{shown} is not an architecture", guess or ways, span)

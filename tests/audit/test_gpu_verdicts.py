@@ -4,10 +4,12 @@ import json
 import sys
 
 import pytest
-from support import GPUS, LINK_CASES, NVCC, NVCCS, ROOT, gencode, library, run
+from support import KERNEL, LINK_CASES, NVCC, ROOT, gencode, library, run, visible, write
 
 import archsel
+from archsel.cuda.targets import dotted
 from archsel.host import workers
+from archsel.host.environment import DISABLE_JIT, FORCE_JIT
 from archsel.probe.smoke import DRIVER_SETTINGS
 
 pytestmark = pytest.mark.gpu
@@ -33,7 +35,7 @@ def test_check_predicts_the_image(spec, tmp_path):
         assert predicted.target == image + chr(suffix).strip("\0")
 
 
-@pytest.mark.skipif(any(gpu.capability != 90 for gpu in GPUS.gpus) or NVCCS[0].release < (11, 8), reason="for 9.0")
+@pytest.mark.skipif(any(gpu.capability != 90 for gpu in visible().gpus), reason="for 9.0")
 @pytest.mark.parametrize("case", LINK_CASES)
 def test_inspect_predicts_which_libraries_run(case):
     sources, link, flags, expected = LINK_CASES[case]
@@ -56,3 +58,21 @@ def test_inspect_predicts_which_libraries_run(case):
         else "jit"
     )
     assert actual == expected == archsel.inspect(path, gpus="auto").files[0].gpus[0].verdict
+
+
+@pytest.mark.parametrize("value", ["1", "0"])
+@pytest.mark.parametrize("variable", [*FORCE_JIT, *DISABLE_JIT])
+def test_the_jit_variables(variable, value, monkeypatch, tmp_path):
+    own = dotted(visible().gpus[0].capability)
+    monkeypatch.setenv(variable, value)
+    for spec in (own, "compute_75", f"{own}+PTX"):
+        fatbin = tmp_path / "k.fatbin"
+        run(NVCC, *gencode(spec), "-fatbin", write("k.cu", KERNEL), "-o", fatbin)
+        said = run(
+            *workers.command("libcuda", "launch"), input=json.dumps({str(fatbin): ["smoke_one"]}), env=DRIVER_SETTINGS
+        )
+        actual = json.loads(said.stdout.partition(workers.MARK)[2])["gpus"][0]
+        ran = "none" if "error" in actual else "jit" if actual["modules"][0]["jit"] else "native"
+        assert (
+            archsel.check(spec).gpus[0].verdict == archsel.inspect(fatbin, gpus="auto").files[0].gpus[0].verdict == ran
+        ), spec

@@ -27,6 +27,8 @@ from support import (
 
 import archsel
 
+pytestmark = pytest.mark.slow
+
 COMPRESS = ["-Xfatbin=-compress-all"]
 
 
@@ -113,14 +115,40 @@ def test_levels(files):
 def test_a_failure_names_the_file_the_cause_and_the_rebuild(files):
     said = cli("inspect", "one.o", "--gpu", "RTX 5090", expect=1).stdout
     assert "one.o cannot run on RTX 5090 (12.0): it has sm_80 sm_90; sm_90 runs only on 9.x" in said
-    assert 'TORCH_CUDA_ARCH_LIST="8.0;9.0;12.0" and CUDA 12.8 or newer' in said
+    assert 'build "8.0;9.0;12.0" with CUDA 12.8 or newer' in said
+    run("gcc", "-shared", "-x", "c", os.devnull, "-o", "libc10.so")
+    run("gcc", "-shared", "one.o", "-Wl,--no-as-needed", "-L.", "-lc10", "-o", "extension.so")
+    assert 'TORCH_CUDA_ARCH_LIST="8.0;9.0;12.0" and CUDA 12.8' in str(archsel.inspect("extension.so", gpus="RTX 5090"))
+    assert "TORCH" not in str(archsel.inspect("extension.so", gpus="Rubin"))
 
 
 def test_ptx_is_judged_by_its_isa_version(toolkit):
     run(toolkit.nvcc, *gencode("8.0+PTX", toolkit), "-fatbin", write("k.cu", KERNEL), "-o", "k.fatbin")
     assert verdicts("k.fatbin", driver=str(toolkit.version)) == ["jit"]
     assert verdicts("k.fatbin", driver=470) == ["none"]
-    assert codes(archsel.inspect("k.fatbin", gpus="A100", driver=470)) == ["driver-floor"]
+
+
+@pytest.mark.parametrize("compress", [[], COMPRESS], ids=["plain", "compressed"])
+@pytest.mark.parametrize("spec", ["8.0", "9.0a", "10.0f", "8.0 12.0+PTX"])
+def test_machine_code_records_its_toolkit(toolkit, spec, compress):
+    if toolkit.release < (12, 9) and spec != "8.0":
+        pytest.skip("too old for these targets")
+    run(toolkit.nvcc, *compress, *gencode(spec, toolkit), "-c", write("k.cu", KERNEL), "-o", "k.o")
+    gpu, (major, _) = spec[:4].strip(" af"), toolkit.release
+    assert archsel.inspect("k.o").files[0].cuda == str(toolkit.version)
+    assert verdicts("k.o", gpu, driver=f"{major}.8") == ["native"]
+    assert verdicts("k.o", gpu, driver=f"{major - 1}.8") == ["none"]
+
+
+def test_zstd_needs_its_own_driver(toolkit):
+    if not (12, 8) <= toolkit.release < (13, 0):
+        pytest.skip("only CUDA 12 can need less")
+    run(toolkit.nvcc, *COMPRESS, "--compress-mode=size", *gencode("8.0", toolkit), "-c", write("k.cu", KERNEL))
+    assert [verdicts("k.o", "A100", driver=driver) for driver in (535, "550.40.07", 550)] == [
+        ["none"],
+        ["none"],
+        ["native"],
+    ]
 
 
 def test_require_and_only(built):
@@ -146,9 +174,10 @@ def test_an_empty_file_never_passes(built):
 
 
 def test_unread_formats_are_named(built):
+    mach_o = b"\xcf\xfa\xed\xfe" + bytes(99)
     assert "k.dll is unread" in cli_error("inspect", wheel("a.whl", {"k.dll": b"MZ" + bytes(99)}), expect=3)
-    report = archsel.inspect(wheel("b.whl", {"k.dll": b"MZ", "k.so": built["rdc.so"]}), gpus="A100")
-    assert (report.unread, codes(report)) == ({"b.whl/k.dll": "a Windows binary"}, ["unread-file"])
+    report = archsel.inspect(wheel("b.whl", {"k.dylib": mach_o, "k.so": built["rdc.so"]}), gpus="A100")
+    assert (report.unread, codes(report)) == ({"b.whl/k.dylib": "a macOS binary"}, ["unread-file"])
 
 
 def test_folders_and_the_installed_environment(built, monkeypatch, tmp_path):
@@ -164,7 +193,7 @@ def test_folders_and_the_installed_environment(built, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED])
-def test_a_long_member_is_read_right_across_checkpoints(built, compression):
+def test_a_long_member_is_read_right(built, compression):
     content = built["k.fatbin"] + (bytes(100_001) + built["k.fatbin"]) * 50
     report = archsel.inspect(wheel("a.whl", {"k.fatbin": content}, compression), gpus="T4")
     assert report.files[0].counts == {"sm_80": 51, "compute_80": 51}

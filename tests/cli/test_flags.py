@@ -1,7 +1,9 @@
 import json
+import re
+import sys
 
 import pytest
-from support import cli, cli_error
+from support import ARCHSEL, cli, cli_error, run, write
 
 
 def test_results_on_stdout_and_remarks_on_stderr():
@@ -12,7 +14,7 @@ def test_results_on_stdout_and_remarks_on_stderr():
 
 
 def test_json_with_every_extra():
-    options = ["--format", "json", "--threads", "2", "--half-defines", "--cub-namespace", "mine", "--cuda", "12.3"]
+    options = ["--format", "json", "--threads", "2", "--half-defines", "--cub-namespace", "mine", "--cuda", "11.7"]
     document = json.loads(cli("flags", *options, "--", "-gencode arch=compute_80,code=sm_80").stdout)
     assert (document["schema"], document["targets"], document["source"]) == (1, ["sm_80"], "argument")
     assert document["flags"][:3] == [
@@ -47,3 +49,39 @@ def test_errors(arguments, exit_code, code):
 
 def test_a_spec_cannot_drive_the_terminal():
     assert "\x1b" not in cli_error("flags", "\x1b]0;x\x07")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev")
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "link"])
+def test_output_to_a_descriptor_adds_to_what_is_there(name, tmp_path):
+    (tmp_path / "link").symlink_to("/dev/stdout")
+    log = write("log", "kept\n")
+    run(
+        "sh",
+        "-c",
+        '"$@" >> log',
+        "sh",
+        *ARCHSEL,
+        "flags",
+        "8.0",
+        "--cuda",
+        "12.8",
+        "--format",
+        "torch",
+        "--output",
+        name,
+    )
+    assert log.read_text() == "kept\n8.0\n"
+
+
+def test_advice_names_only_options_that_the_command_has():
+    assert "pass --drop-unsupported" in cli_error("flags", "7.0", "--cuda", "13.0", expect=1)
+    said = cli_error("inspect", ".", "--require", "7.0", "--cuda", "13.0", expect=1)
+    said += cli_error("inspect", ".", "--require", "All", expect=3)
+    assert set(re.findall("--[a-z-]+", said)) == {"--cuda"}
+
+
+def test_two_drivers_are_a_warning():
+    options = ["check", "8.0", "--cuda", "12.8", "--gpu", "A100", "--driver", "535", "--driver"]
+    assert "several-drivers" in cli(*options, "580").stderr
+    assert cli(*options, "535").stderr == ""

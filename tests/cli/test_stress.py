@@ -3,8 +3,6 @@
 import contextlib
 import ctypes
 import os
-import pty
-import resource
 import signal
 import struct
 import subprocess
@@ -12,12 +10,30 @@ import time
 from pathlib import Path
 
 import pytest
-from support import ARCHSEL, KERNEL, NVCC, cli, cli_error, cli_json, refusal, run, targets, wheel, write
+from support import (
+    ARCHSEL,
+    KERNEL,
+    NVCC,
+    alive,
+    capped,
+    cli,
+    cli_error,
+    cli_json,
+    eventually,
+    refusal,
+    run,
+    targets,
+    wheel,
+    write,
+)
 
 import archsel
-from archsel.binary import fatbin
+from archsel.binary import fatbin, source
 from archsel.host import gpus, process
 from archsel.spec.grammar import MAX_LENGTH
+
+pty = pytest.importorskip("pty")
+pytestmark = pytest.mark.slow
 
 SM_80 = "-gencode=arch=compute_80,code=sm_80\n"
 MATRIX = "schema: 1\ntargets: 8.0\naxes: {cuda: [13.0]}\n"
@@ -27,25 +43,6 @@ FAULTS = {
     "exec yes": "printed more than",
     r"printf '\377\376\033[2J'; exit 1": "exited with 1",
 }
-
-
-def cap():
-    """The processor's limit turns a runaway into a failure; it is far above any sound run."""
-    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
-    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def alive(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    return False
 
 
 def processes_in(folder):
@@ -80,7 +77,9 @@ def filled(*units):
 )
 def test_the_longest_specs(spec, expected):
     env = {"TORCH_CUDA_ARCH_LIST": spec, "CUDA_ARCH_BIN": filled("80 ")}
-    result = cli("flags", "--cuda", "13.0", "--format", "cmake", env=env, preexec_fn=cap, expect=0 if expected else 2)
+    result = cli(
+        "flags", "--cuda", "13.0", "--format", "cmake", env=env, preexec_fn=capped, expect=0 if expected else 2
+    )
     assert result.stdout.strip() == (expected or "")
     assert expected or len(result.stderr) < 1000
 
@@ -94,14 +93,14 @@ def test_the_gpus_are_asked_for_once(fake):
 
 def test_large_inputs_within_the_limits(fake):
     fake("nvidia-smi", "for n in $(seq 80); do echo 'NVIDIA H100, 9.0, 580.1'; done")
-    assert len(cli_json("detect", preexec_fn=cap)["gpus"]) == 80
+    assert len(cli_json("detect", preexec_fn=capped)["gpus"]) == 80
     rules = "".join(f"  - {{gpus: [A100], when: {{a: '>={n % 100}'}}}}\n" for n in range(200))
     axes = f"axes: {{cuda: [13.0], a: {list(range(100))}, b: {list(range(100))}}}"
     write("matrix.yaml", f"schema: 1\ntargets: 8.0\n{axes}\npromises:\n{rules}")
-    assert "10,000 cells, 0 failures" in cli("matrix", "check", "matrix.yaml", preexec_fn=cap).stdout
+    assert "10,000 cells, 0 failures" in cli("matrix", "check", "matrix.yaml", preexec_fn=capped).stdout
     run(NVCC, "-fatbin", SM_80.strip(), write("k.cu", KERNEL), "-o", "k.fatbin")
     wheel("many.whl", {f"m/{n}.so": Path("k.fatbin").read_bytes() for n in range(2000)})
-    assert len(cli_json("inspect", "many.whl", "--gpu", "A100", preexec_fn=cap)["files"]) == 2000
+    assert len(cli_json("inspect", "many.whl", "--gpu", "A100", preexec_fn=capped)["files"]) == 2000
 
 
 @pytest.mark.parametrize(
@@ -117,17 +116,17 @@ def test_large_inputs_within_the_limits(fake):
 @pytest.mark.parametrize("command", [["presets"], ["matrix", "check"]], ids=["preset", "matrix"])
 def test_files_past_a_limit(command, text):
     write("file.yaml", "schema: 1\n" + "axes: {cuda: [13.0]}\n" * (command[0] == "matrix") + text)
-    assert "error[too-large]" in cli_error(*command, "file.yaml", preexec_fn=cap)
+    assert "error[too-large]" in cli_error(*command, "file.yaml", preexec_fn=capped)
 
 
 def test_other_inputs_past_a_limit():
-    assert "65,536" in cli_error("flags", filled("8.0 ") + " ", preexec_fn=cap)
-    assert "too-large" in cli_error("matrix", "check", "/dev/zero", preexec_fn=cap)
+    assert "65,536" in cli_error("flags", filled("8.0 ") + " ", preexec_fn=capped)
+    assert "too-large" in cli_error("matrix", "check", "/dev/zero", preexec_fn=capped)
     for n in range(101):
         write(f"{n}.yaml", f"schema: 1\ntargets: preset:{n + 1}.yaml")
-    assert "100 presets" in cli_error("flags", "preset:0.yaml", preexec_fn=cap)
-    Path("k.fatbin").write_bytes(struct.pack("<4sHHQ", fatbin.MAGIC, 1, 16, 0) * (fatbin.MAX_IMAGES + 1))
-    assert "200,000 images" in cli_error("inspect", "k.fatbin", preexec_fn=cap)
+    assert "100 presets" in cli_error("flags", "preset:0.yaml", preexec_fn=capped)
+    Path("k.fatbin").write_bytes(struct.pack("<4sHHQ", fatbin.MAGIC, 1, 16, 0) * (source.MAX_IMAGES + 1))
+    assert "200,000 images" in cli_error("inspect", "k.fatbin", preexec_fn=capped)
 
 
 @pytest.mark.parametrize("script", FAULTS)
@@ -147,7 +146,7 @@ def test_a_misbehaving_nvcc_and_nvidia_smi(fake, monkeypatch, script):
 
 def test_a_wrappers_chatter_changes_nothing(fake):
     fake("nvcc", f'seq 100000 >&2; echo "a banner"; exec "{NVCC}" "$@"')
-    result = cli("flags", "8.0", "--cub-namespace", "mine", preexec_fn=cap)
+    result = cli("flags", "8.0", "--cub-namespace", "mine", preexec_fn=capped)
     assert (result.stdout, result.stderr) == (SM_80.strip() + " -DCUB_WRAPPED_NAMESPACE=mine\n", "")
 
 

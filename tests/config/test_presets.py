@@ -15,6 +15,9 @@ MINE = 'schema: 1\ntargets:\n  ">=12.8": 8.0 12.0+PTX\n  12.1.1: [7.0, 8.0]\n  1
         ("pytorch", "12.6", "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"),
         ("PyTorch", "13.0", "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"),
         ("rapids", "13.0", "sm_75 sm_80 sm_86 sm_90a sm_100f sm_120 sm_120a compute_120"),
+        ("pytorch", "12.9", "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"),
+        ("rapids", "12.8", "sm_70 sm_75 sm_80 sm_86 sm_90a sm_100 sm_120a compute_120"),
+        ("rapids", "12.2", "sm_70 sm_75 sm_80 sm_86 sm_90a compute_90"),
         ("jetson", "12.9", "sm_72 sm_87 sm_101"),
     ],
 )
@@ -95,3 +98,16 @@ def test_the_command():
     assert listed == ["consumer", "datacenter", "jetson", "pytorch", "rapids", "installed-torch"]
     assert "7.5 8.0 8.6 9.0 10.0 12.0" in cli("presets", "pytorch").stdout
     assert cli_json("presets", write("p.yaml", MINE))["targets"]["11"] == "Volta"
+
+
+def test_two_files_with_one_name_are_no_circle():
+    write("base.yaml", "schema: 1\ntargets: 8.0")
+    for name in ("a/base.yaml", "a/b/top.yaml"):
+        write(name, "schema: 1\ntargets: preset:../base.yaml")
+    assert targets("preset:a/b/top.yaml") == "sm_80"
+
+
+def test_auto_means_the_same_inside_a_preset():
+    write("p.yaml", "schema: 1\ntargets: Auto 12.0")
+    assert refusal(targets, "preset:p.yaml", gpus="V100, H100").code == "unsupported-gpu"
+    assert targets("preset:p.yaml", gpus="H100") == "sm_90 sm_120 compute_90"

@@ -34,3 +34,11 @@ def test_catalog_agrees_with_the_live_compiler(toolkit):
 
 def test_every_generation_member_exists():
     assert {Arch(number) for members in catalog.GENERATIONS.values() for number in members} <= catalog.ARCHS
+
+
+def test_the_driver_of_each_toolkit():
+    """From NVIDIA's release notes."""
+    notes = """8.0 367 9.0 384 9.1 390 9.2 396 10.0 410 10.1 418 10.2 440 11.0 450 11.1 455 11.2 460 11.3 465 11.4 470
+    11.5 495 11.6 510 11.7 515 11.8 520 12.0 525 12.1 530 12.2 535 12.3 545 12.4 550 12.5 555 12.6 560 12.8 570
+    12.9 575 13.0 580 13.1 590 13.2 595 13.3 610 13.4 615 13.5 620"""
+    assert [word for v, row in catalog.RELEASES.items() for word in (version_text(v), str(row.driver))] == notes.split()

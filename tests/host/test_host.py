@@ -2,7 +2,7 @@ import os
 import sys
 
 import pytest
-from support import NVCC, NVCCS, cli, cli_error, cli_json, refusal, targets, words, write
+from support import NVCC, cli, cli_error, cli_json, refusal, targets, toolkit_of, words, write
 
 import archsel
 from archsel.host import gpus, nvcc
@@ -49,11 +49,13 @@ def test_the_real_nvcc_outranks_the_catalog(fake):
     assert refusal(archsel.select, "8.0").code == "unsupported-target"
 
 
+@pytest.mark.slow
 def test_cuda_and_nvcc_must_agree():
-    assert targets("8.0", NVCCS[0].version, nvcc=NVCC) == "sm_80"
-    assert "--cuda says 11.0" in str(refusal(targets, "8.0", "11.0", nvcc=NVCC))
+    assert targets("8.0", toolkit_of().version, nvcc=NVCC) == "sm_80"
+    assert "CUDA 11.0 was asked for" in str(refusal(targets, "8.0", "11.0", nvcc=NVCC))
 
 
+@pytest.mark.slow
 def test_auto_reads_nvidia_smi(fake):
     fake(
         "nvidia-smi", "echo 'WARNING: infoROM is corrupted'; echo 'NVIDIA L4, 8.9, 580.1'; echo 'Tesla T4, 7.5, 580.1'"
@@ -124,6 +126,7 @@ def test_detect_on_real_toolkits(toolkit, tmp_path):
     assert "does NOT match" in cli("detect", "--nvcc", toolkit.nvcc, env=env).stdout
 
 
+@pytest.mark.slow
 def test_detect_reports_a_broken_machine(fake):
     assert "CUDA_HOME leads to no nvcc (/nowhere)" in cli("detect", env={"CUDA_HOME": "/nowhere"}).stdout
     wrapper = fake("nvcc", f'exec "{NVCC}" "$@"')

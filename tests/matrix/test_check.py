@@ -6,8 +6,10 @@ import pytest
 import yaml
 from support import ROOT, cli, cli_error, cli_json, refusal, run, write
 
+import archsel
 from archsel.matrix.check import check
 from archsel.matrix.file import load
+from archsel.matrix.verify import verify
 
 EXAMPLE = (ROOT / "examples/matrix/matrix.yaml").read_text()
 
@@ -76,7 +78,7 @@ def test_every_unbuildable_target_is_found_and_not_once_per_cell():
 
 def test_warnings():
     more = "  gcc: [12]\nexclude: [{when: {gcc: 11}}]\npromises:\n- {gpus: T4, when: {cuda: '>=13'}}"
-    assert findings(matrix(cuda="12.3", more=more)) == [
+    assert findings(matrix("7.0", cuda="10.2", more=more)) == [
         ("warning", "unused-rule", 6),
         ("warning", "unused-rule", 8),
         ("warning", "unknown-limit", 5),
@@ -184,3 +186,118 @@ def test_the_pre_commit_hook():
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_the_example_workflow_passes_actionlint():
     run("actionlint", ROOT / "examples/matrix/workflow.yml")
+
+
+def test_the_table_shows_the_worst_verdict_of_a_gpu():
+    promises = ["{gpus: H100, driver: 535}", "{gpus: H100, driver: 580}"]
+    for order in (promises, promises[::-1]):
+        report = check(load(matrix("8.0+PTX", "12.9", f"promises: [{', '.join(order)}]")))
+        assert report.rows()[1][2] == "none FAIL"
+
+
+@pytest.mark.parametrize(
+    ("when", "kept"),
+    [
+        ("12", "11.8 13.0"),
+        ("<=12", "13.0"),
+        (">12", "11.8 12.0 12.6"),
+        ("==12", "11.8 13.0"),
+        ("!=12", "12.0 12.6"),
+        (">=12,<=12.x", "11.8 13.0"),
+        ("<12", "12.0 12.6 13.0"),
+    ],
+)
+def test_a_bare_major_means_all_its_releases(when, kept):
+    report = check(load(matrix(cuda="11.8, 12.0, 12.6, 13.0", more=f"exclude: [{{when: {{cuda: '{when}'}}}}]")))
+    assert " ".join(cell.values["cuda"] for cell, _ in report.cells) == kept
+
+
+def test_a_bare_major_of_a_compiler():
+    report = check(load(matrix(more="  gcc: [12.2, 13]\nexclude: [{when: {gcc: '<=12'}}]")))
+    assert [cell.values["gcc"] for cell, _ in report.cells] == ["13"]
+
+
+@pytest.mark.parametrize(
+    ("more", "code", "said"),
+    [
+        (
+            "  os: [linux, windows]\npromises: [{gpus: A100, when: {os: [linux, Windows]}}]",
+            "unused-rule",
+            "did you mean windows?",
+        ),
+        ("  targets: [7.5, 9.0]", "targets-axis", "override"),
+        ("promises: [{gpus: [8, 9]}]", "decimal-comma", "8.9"),
+        ("promises: [{gpus: H200@525}]", "old-driver", "535"),
+    ],
+)
+def test_likely_slips_are_warnings(more, code, said):
+    (note,) = check(load(matrix("8.0 9.0", "12.8", more))).notes
+    assert (note.severity, note.code, said in str(note)) == ("warning", code, True)
+
+
+def test_merge_keys():
+    more = "promises:\n- &a {gpus: A100, driver: 580}\n- &b {gpus: T4, level: native}\n- {<<: [*a, *b], driver: 535}"
+    merged = load(matrix(more=more)).promises[2]
+    assert (str(merged.machines[0]), str(merged.level)) == ("A100 (8.0) on driver 535 (for CUDA 12.2)", "native")
+
+
+def test_githubs_include_says_what_to_write():
+    for more in ("include: [{cuda: 12.8}]", "  include: [{cuda: 12.8}]"):
+        assert "add the value to its axis" in str(refusal(load, matrix(more=more)))
+
+
+def test_placeholders_in_set():
+    more = "overrides: [{when: {cuda: 12}, set: {tag: 'cu{cuda_major}-{cuda_minor} {x} ${cuda}', image: 'a:{tag}'}}]"
+    ((cell, _),) = check(load(matrix(cuda="12.6.3", more=more))).cells
+    assert cell.values["image"] == "a:cu12-6 {x} ${cuda}"
+
+
+def test_text_that_multiplies_is_refused():
+    aliased = f"  a: &a {'x' * 100_000}\n" + "".join(f"  a{n}: *a\n" for n in range(20))
+    in_every_cell = f"  a: {'x' * 100_000}\n  b: {list(range(1000))}"
+    doubling = "overrides:\n- {when: {cuda: 13}, set: {a: x}}\n" + "- {when: {cuda: 13}, set: {a: '{a}{a}'}}\n" * 40
+    for more in (aliased, in_every_cell, doubling):
+        assert refusal(findings, matrix(more=more)).code == "too-large"
+
+
+def test_any_text_in_any_field_gives_an_answer_or_a_refusal():
+    template = """schema: 1
+targets: %s
+axes: {cuda: [%s], gcc: [%s]}
+overrides: [{when: {cuda: %s}, set: {a: %s}, only: %s}]
+promises: [{gpus: %s, driver: %s, level: %s, files: %s, when: {gcc: %s}}]
+artifact: %s
+"""
+    good = ["8.0", "13.0", "12", "13", "x", "x", "A100", "580", "jit", "x", "12", "x"]
+    odd = [
+        r'"\0"',
+        r'"\ud800"',
+        r'"\UFFFFFFFF"',
+        "9" * 5000,
+        "'>=" + "9" * 5000 + "'",
+        "'{'",
+        "'{cuda'",
+        "'[z-a]'",
+        "'**'",
+        "''",
+    ]
+    odd += [
+        "[]",
+        "{}",
+        "[[a]]",
+        "'preset:/'",
+        '"preset:a\\0.yaml"',
+        "'@'",
+        "'~='",
+        "\u00b2",
+        "'1\u0663'",
+        "'" + "a/*" * 900 + "'",
+        "'===x'",
+    ]
+    for index in range(len(good)):
+        for text in odd:
+            write("m.yaml", template % (*good[:index], text, *good[index + 1 :]))
+            try:
+                assert str(verify(check(load("m.yaml")), None, print)).encode()
+            except archsel.ArchselError as error:
+                assert error.exit_code == 2 and len(str(error).encode()) < 2000

@@ -7,6 +7,8 @@ from support import KERNEL, NVCC, ROOT, cli, cli_error, cli_json, gencode, launc
 
 from archsel.host import compiler
 
+pytestmark = pytest.mark.slow
+
 MATRIX = """schema: 1
 targets: 7.5 8.0 9.0
 axes:
@@ -78,7 +80,8 @@ def test_a_cell_with_no_wheel_or_an_empty_one():
 def test_one_wheel_for_two_cells_is_a_warning():
     build(core="7.5 8.0 9.0")
     assert (
-        "shared-artifact" in cli("matrix", "verify", write("m.yaml", MATRIX.replace("[13.0]", "[12.9, 13.0]"))).stderr
+        "shared-artifact"
+        in cli("matrix", "verify", write("m.yaml", MATRIX.replace("  python", "  os: [a, b]\n  python"))).stderr
     )
 
 
@@ -113,7 +116,7 @@ overrides: [{when: {cuda: 13.0}, targets: 9.0 12.0}]
 artifact: cu{cuda_nodot}.whl
 """
     build("cu126.whl", core="9.0"), build("cu130.whl", core="9.0 12.0")
-    assert failures(text, "--baseline", "cu130.whl") == []
+    assert failures(text, "--baseline", "cu130.whl") == [("wrong-toolkit", 2)]  # both are from the one nvcc here
     assert ("lost-gpu", 5) in failures(text, "--baseline", build("old.whl", core="9.0 10.0"))
 
 
@@ -122,3 +125,37 @@ def test_faults():
     write("dist/k-cp310.whl", "not a zip")
     assert "corrupt-file" in cli_error("matrix", "verify", write("m.yaml", MATRIX))
     cli_error("matrix", "verify", "m.yaml", "--baseline", wheel("old.whl", {"k.py": ""}), expect=3)
+
+
+def test_a_fall_to_jit_is_a_warning():
+    build(core="7.5 8.0+PTX")
+    text = MATRIX.replace("8.0 9.0", "8.0+PTX").replace(", H100", "")
+    assert failures(text, "--baseline", build("old.whl", core="7.5 8.0 9.0")) == []
+    assert "warning[lost-gpu]" in cli("matrix", "verify", "m.yaml", "--baseline", "old.whl").stderr
+
+
+def test_a_wheel_from_another_toolkit_or_with_other_targets():
+    build(core="7.5 8.0 8.6 9.0")
+    assert "also has sm_86" in cli("matrix", "verify", write("m.yaml", MATRIX)).stderr
+    for cuda in ("12.9", "13.1"):
+        assert failures(MATRIX.replace("13.0", cuda)) == [("wrong-toolkit", 2)]
+    assert failures(MATRIX.replace("13.0", "13")) == []
+
+
+def test_only_picks_a_cells_files_in_a_shared_artifact():
+    text = """schema: 1
+targets: 8.0
+axes: {cuda: [13.0], kind: [a, b]}
+overrides: [{when: {kind: b}, targets: 9.0}]
+artifact: dist/*.whl
+only: "{kind}_cuda{cuda_major}{cuda_minor}.so"
+"""
+    build(a_cuda130="8.0", b_cuda130="9.0")
+    assert cli("matrix", "verify", write("m.yaml", text)).stderr == ""
+    build(a_cuda130="8.0")
+    assert failures(text) == [("no-gpu-code", 5)]
+
+
+def test_an_unread_artifact_is_never_called_empty():
+    wheel("dist/k-cp310.whl", {"k.so": b"\xcf\xfa\xed\xfe"})
+    assert failures() == [("unread-file", 6)]

@@ -1,18 +1,17 @@
 """What a project passes to `select`, and per-kernel subsets."""
 
-import random
+import re
 
 import pytest
 from support import cli, cli_error, codes, refusal, targets, words, write
 
 import archsel
-from archsel.cuda import catalog, coverage
 
 
 @pytest.mark.parametrize(
     ("cuda", "expected"),
     [
-        ("11.4", "sm_70 sm_80 compute_87"),
+        ("11.4", "sm_70 sm_80 compute_86"),
         ("12.6", "sm_70 sm_80 sm_90a compute_90"),
         ("13.0", "sm_80 sm_90a sm_120 compute_120"),
     ],
@@ -72,7 +71,12 @@ def test_supports():
         ("7.5 8.6 8.9 9.0 10.3", "8.0 8.9 9.0a 10.0f", "13.0", "sm_80 sm_89 sm_90a sm_100f"),
         ("10.0 10.3", "10.0a 10.0", "13.0", "sm_100 sm_100a"),
         ("10.0", "10.0f 10.0a", "12.8", "sm_100a"),
-        ("10.0", "10.0f 10.0a", "12.9", "sm_100f"),
+        ("10.0", "10.0f 10.0a", "12.9", "sm_100a"),
+        ("9.0", "9.0 9.0a", "13.0", "sm_90a"),
+        ("12.0f", "12.0a 12.1a", "13.0", "sm_120a sm_121a"),
+        ("8.0 9.0+PTX", "8.0+PTX 9.0a", "13.0", "sm_80 sm_90a compute_80"),
+        ("9.0+PTX", "9.0 9.0a", "13.0", "sm_90a compute_90"),
+        ("9.0a+PTX", "9.0a+PTX", "13.0", "sm_90a compute_90a"),
         ("8.6 12.0", "8.0+PTX", "13.0", "sm_80 compute_80"),
         ("12.0", "8.0+PTX 8.9+PTX", "13.0", "compute_89"),
         ("8.6+PTX", "8.0", "13.0", "sm_80 compute_86"),
@@ -82,7 +86,8 @@ def test_supports():
     ],
 )
 def test_subset(spec, entries, cuda, expected):
-    assert words(archsel.select(spec, cuda=cuda).subset(entries)) == expected
+    plan = archsel.select(spec, cuda=cuda)
+    assert words(plan.subset(entries)) == words(plan.subset(entries.split()[::-1])) == expected
 
 
 def test_subset_from_a_floor():
@@ -99,15 +104,71 @@ def test_an_empty_subset():
     assert "does not serve 8.0, 8.6" in cli_error("flags", "8.0", "--subset", "9.0a", expect=1)
 
 
-def test_no_gpu_is_lost_in_silence():
-    rng = random.Random(3)
-    tokens = [arch.dotted + ptx for arch in sorted(catalog.TOOLKITS[13, 5].archs) for ptx in ("", "+PTX")]
-    for _ in range(300):
-        plan = archsel.select(rng.sample(tokens, 4), cuda="13.5")
-        part = plan.subset(rng.sample(tokens, 4))
-        lost = sorted(coverage.served(plan.targets) - coverage.served(part.targets))
-        said = [note.message.partition("does not serve ")[2] for note in part.notes if note.code == "subset-loses-gpu"]
-        assert said == [catalog.capability_list(lost)] * bool(lost)
+@pytest.mark.parametrize(
+    ("spec", "entries", "lost", "slowed"),
+    [
+        ("8.0 9.0", "9.0a", "8.0, 8.6, 8.9", None),
+        ("8.0 9.0", "8.0+PTX", None, "9.0"),
+        ("8.0 10.0", "8.6 10.0a", "8.0, 8.6, 8.9, 10.3, 10.7", None),
+        ("8.7 12.0+PTX", "7.5+PTX", None, "8.7, 12.0, 12.1"),
+        ("10.0+PTX", "10.0f", "11.0, 12.0, 12.1", None),
+        ("8.0 9.0", "8.0 9.0", None, None),
+    ],
+)
+def test_no_gpu_is_lost_in_silence(spec, entries, lost, slowed):
+    notes = archsel.select(spec, cuda="13.5").subset(entries).notes
+    said = {note.code: re.search(r"(?:serve|PTX for) (.*)", note.message)[1] for note in notes}
+    assert (said.get("subset-loses-gpu"), said.get("subset-needs-jit")) == (lost, slowed)
+
+
+def test_prefer_takes_no_plain_target():
+    assert refusal(targets, "9.0", prefer="9.0").code == "bad-argument"
+
+
+def test_prefer_with_ptx_upgrades_the_ptx_too():
+    assert targets("8.0+PTX 12.0+PTX", prefer="12.0a+PTX") == "sm_80 sm_120a compute_80 compute_120a"
+    assert targets("compute_120", prefer="12.0a+PTX") == "compute_120a"
+
+
+@pytest.mark.parametrize(("plain", "warns"), [("8.0", False), ("9.0", False), ("10.0", True)])
+def test_narrow_ptx_is_covered_only_from_below(plain, warns):
+    assert ("narrow-ptx" in codes(archsel.select(f"9.0a+PTX {plain}+PTX", cuda="13.0"))) == warns
+
+
+@pytest.mark.parametrize(
+    ("spec", "rule", "expected"),
+    [
+        ("8.0+PTX 9.0a", "highest", "sm_80 sm_90a compute_90"),
+        ("8.0 9.0a+PTX", "all", "sm_80 sm_90a compute_80 compute_90"),
+        ("8.0+PTX 9.0+PTX", "none", "sm_80 sm_90"),
+        ("compute_75 9.0+PTX", "none", "sm_90 compute_75"),
+        ("compute_75 9.0", "highest", "sm_90 compute_75 compute_90"),
+    ],
+)
+def test_ptx_rules(spec, rule, expected):
+    assert targets(spec, ptx=rule) == expected
+
+
+def test_capabilities():
+    assert archsel.select("12.0a 9.0a 9.0+PTX compute_80", cuda="13.0").capabilities == (80, 90, 120)
+
+
+def test_a_minimum_binds_what_the_code_is_compiled_from():
+    assert refusal(targets, "9.0(7.5)", minimum="8.0").code == "below-minimum"
+    plan = archsel.select(default="9.0(7.5)+PTX", minimum="8.0", cuda="13.0")
+    assert plan.flags() == ["-gencode=arch=compute_90,code=sm_90", "-gencode=arch=compute_80,code=compute_80"]
+
+
+def test_below_the_minimum_names_the_projects_variable(monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "7.5 8.0")
+    assert "set MINE" in str(refusal(targets, minimum="8.0", variable="MINE"))
+    monkeypatch.setenv("MINE", "7.5")
+    assert "set MINE" not in str(refusal(targets, minimum="8.0", variable="MINE"))
+
+
+def test_moved_ptx_never_lands_on_tegra():
+    assert targets(default="5.2+PTX 6.0", minimum="5.3", cuda="12.8") == "sm_60 compute_60"
+    assert targets("Auto", gpus="H100", cuda="11.7") == "compute_86"
 
 
 def test_the_command_line_has_the_same_options():

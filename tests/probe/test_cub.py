@@ -7,6 +7,8 @@ import archsel
 from archsel.cuda import catalog
 from archsel.probe import cub
 
+pytestmark = pytest.mark.slow
+
 PLAIN_CUB = """#include <cub/block/block_reduce.cuh>
 __global__ void k(cub::BlockReduce<int, 32>::TempStorage* s, int* p) { *p = cub::BlockReduce<int, 32>(*s).Sum(*p); }
 """

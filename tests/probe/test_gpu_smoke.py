@@ -1,17 +1,17 @@
 import pytest
-from support import GPUS, cli, cli_error, cli_json
+from support import cli, cli_error, cli_json, visible
 
 from archsel.cuda.targets import dotted
 from archsel.host import gpus
 
 pytestmark = pytest.mark.gpu
-OWN = GPUS.gpus[0].capability if GPUS.gpus else 0
+OWN = visible().gpus[0].capability if visible().gpus else 0
 hopper = pytest.mark.skipif(OWN not in (0, 90), reason="written for capability 9.0")
 
 
 @pytest.mark.parametrize("backend", gpus.BACKENDS)
 def test_each_back_end_finds_the_gpu(backend):
-    assert GPUS.gpus[0] in gpus.BACKENDS[backend]().gpus
+    assert visible().gpus[0] in gpus.BACKENDS[backend]().gpus
 
 
 def test_detect():

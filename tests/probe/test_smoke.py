@@ -14,12 +14,14 @@ def test_the_kernels_compile_for_the_oldest_and_newest_targets(toolkit):
     assert {"-DCUB_WRAPPED_NAMESPACE=mylib", "-D__CUDA_NO_HALF_OPERATORS__"} < set(report["flags"])
 
 
+@pytest.mark.slow
 def test_with_no_gpu_it_compiles_and_says_so():
     assert "compiled sm_80, but there is no GPU" in cli_error(
         "smoke", "8.0", expect=3, env={"CUDA_VISIBLE_DEVICES": ""}
     )
 
 
+@pytest.mark.slow
 def test_warnings_are_counted_and_no_failure():
     header = write("noisy.h", "__device__ inline void noisy() { int unused_thing; }")
     result = cli("smoke", "8.0", "--compile-only", "--verbose", "--nvcc-flag=-include", f"--nvcc-flag={header}")
@@ -35,6 +37,7 @@ def test_warnings_are_counted_and_no_failure():
         ("--no-such-flag", "compile-failed", "Unknown option"),
     ],
 )
+@pytest.mark.slow
 def test_a_failed_compile_gives_cause_and_fix(flag, cause, fix):
     said = cli_error("smoke", "8.0", "--compile-only", f"--nvcc-flag={flag}", expect=1)
     assert cause in said
@@ -42,6 +45,7 @@ def test_a_failed_compile_gives_cause_and_fix(flag, cause, fix):
     assert len(said.splitlines()) < 8
 
 
+@pytest.mark.slow
 def test_mismatched_pip_components(fake):
     complaint = "ptxas k.ptx, line 9; fatal   : Unsupported .version 9.5; current version is 9.0"
     fake("nvcc", f'case "$*" in *-fatbin*) echo "{complaint}"; exit 255;; esac; exec "{NVCC}" "$@"')

@@ -58,7 +58,7 @@ def test_an_unsupported_target_is_underlined(monkeypatch):
         "error[unsupported-target]: CUDA 13.0 cannot build 6.1 (Pascal)",
         "  TORCH_CUDA_ARCH_LIST=6.1+PTX;8.6",
         "                       ^^^^^^^",
-        "  help: use CUDA 8.0 to 12.9, remove it, or pass --drop-unsupported",
+        "  help: use CUDA 8.0 to 12.9, remove it, or pass drop_unsupported=True",
     ]
     with pytest.warns(archsel.ArchselWarning, match="6.1"):
         assert targets(drop_unsupported=True) == "sm_86 compute_75"
@@ -151,7 +151,7 @@ def test_formats():
 
 @pytest.mark.parametrize(("spec", "format"), [("10.0f", "torch"), ("compute_80", "torch"), ("8.6(8.0)", "cmake")])
 def test_a_format_refuses_what_it_cannot_say(spec, format):
-    assert "--format nvcc" in str(refusal(archsel.select(spec, cuda="13.0").format, format))
+    assert "plan.flags()" in str(refusal(archsel.select(spec, cuda="13.0").format, format))
 
 
 @pytest.mark.parametrize(
@@ -178,3 +178,43 @@ def test_the_library_is_quiet_and_light(capfd):
     assert capfd.readouterr() == ("", "")
     loaded = run(sys.executable, "-c", "import archsel, sys; archsel.select('8.0').flags(); print(*sys.modules)").stdout
     assert not {"click", "yaml", "ctypes", "pynvml", "torch", "packaging", "json"} & set(loaded.split())
+
+
+def test_a_project_may_pass_over_the_shared_variables(monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "nonsense")
+    plan = archsel.select(default="8.0", variable="MINE", ambient=False, cuda="13.0")
+    assert (words(plan), codes(plan)) == ("sm_80", ["ambient-ignored"])
+    assert "TORCH_CUDA_ARCH_LIST" in plan.notes[0].message
+    monkeypatch.setenv("MINE", "9.0")
+    assert targets(default="8.0", variable="MINE", ambient=False) == "sm_90"
+
+
+def test_arguments_of_any_shape():
+    assert targets("Auto", gpus=[], fallback=["8.0", 9.0]) == "sm_80 sm_90"
+    assert targets("Auto", gpus=iter([(8, 9), "T4"]), minimum=(7, 5)) == "sm_75 sm_89 compute_89"
+    assert targets(archsel.select("8.6+PTX", cuda="13.0").targets) == "sm_86 compute_86"
+
+
+def test_a_named_machine_that_the_result_misses_is_a_warning():
+    plan = archsel.select("8.0", gpus="A100@535, T4, A10", cuda="13.0")
+    assert codes(plan) == ["unserved-gpu"] * 2
+    assert "needs driver 580" in plan.notes[0].message
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "nvidia/cuda:12.8.1-devel-ubuntu24.04",
+        "12.8.1-cudnn-devel-ubi9",
+        "pytorch/pytorch:2.8.0-cuda12.8-cudnn9-devel",
+        "2.8.0+cu128",
+        "12.8.",
+        "release 12.8, V12.8.93",
+    ],
+)
+def test_a_toolkit_as_it_is_pasted(tag):
+    assert archsel.select("8.0", cuda=tag).toolkit.release == (12, 8)
+
+
+def test_another_images_tag_is_no_toolkit():
+    assert refusal(targets, "8.0", "nvcr.io/nvidia/pytorch:24.01-py3").code == "unknown-toolkit"

@@ -23,6 +23,15 @@ def test_recorded_specs(case):
     [
         ("8 9a", "sm_80 sm_90a"),
         (8.6, "sm_86"),
+        ((8, 9), "sm_89"),
+        ("(8, 9)", "sm_89"),
+        ([(8, 6), (9, 0)], "sm_86 sm_90"),
+        ((80, 90), "sm_80 sm_90"),
+        ("sm_80 sm_90.", "sm_80 sm_90"),
+        ("8.0.0 8.6+PTX.\n", "sm_80 sm_86 compute_86"),
+        ("-arch=compute_75 --ftemplate-depth 100 --from-the-future 90", "compute_75"),
+        ("-arch=compute_75 -O3 8.0 --use_fast_math 8.6 -DX 9.0", "sm_80 sm_86 sm_90 compute_75"),
+        ("--from-the-future -arch=compute_75", "compute_75"),
         (["8.0", 8.6], "sm_80 sm_86"),
         ("['8.0', '8.6']", "sm_80 sm_86"),
         ("8.6;PTX", "sm_86 compute_86"),
@@ -52,8 +61,8 @@ def test_spellings(spec, expected):
 @pytest.mark.parametrize(
     ("spec", "code", "fix"),
     [
-        ("12.8", "toolkit-version", "--cuda"),
-        ("cu128", "toolkit-version", "--cuda"),
+        ("12.8", "toolkit-version", "cuda="),
+        ("cu128", "toolkit-version", "cuda="),
         ("gfx942", "amd-target", "PYTORCH_ROCM_ARCH"),
         ("Ampre", "unknown-token", "did you mean Ampere?"),
         ("9.0.a", "unknown-token", "did you mean 9.0a?"),
@@ -80,9 +89,15 @@ def test_bad_input_names_the_fix(spec, code, fix):
     assert fix in str(error)
 
 
-def test_a_possible_decimal_comma_is_a_warning():
-    plan = archsel.select("8,9", cuda="13.0")
-    assert (words(plan), codes(plan)) == ("sm_80 sm_90", ["decimal-comma"])
+@pytest.mark.parametrize("spec", ["8,9", "8, 9", "[8, 9]", [8, 9], "8;9", "9,8,9"])
+def test_a_possible_decimal_comma_is_a_warning(spec):
+    for plan in (archsel.select(spec, cuda="13.0"), archsel.select("native", gpus=spec, cuda="13.0", dialect="cmake")):
+        assert (words(plan), codes(plan)) == ("sm_80 sm_90", ["decimal-comma"])
+
+
+def test_the_value_of_an_unknown_flag_is_a_warning():
+    (note,) = archsel.select("-arch=sm_80 --from-the-future 90", cuda="13.0").notes
+    assert (note.severity, "'90'" in note.message) == ("warning", True)
 
 
 def test_a_decimal_comma_is_named_when_half_of_it_is_refused():

@@ -1,4 +1,4 @@
-"""Speaks to the CUDA driver API. The modes are "version", "list" and "launch".
+"""Speaks to the CUDA driver API. The modes are "start", "list" and "launch".
 
 "launch" starts the driver, then reads from stdin a JSON object of fatbin paths to kernel names. Each kernel takes
 one pointer to THREADS 16-bit values, which are saved beside the fatbin as KERNEL.GPU_INDEX.
@@ -43,6 +43,10 @@ class Driver:
         self.call(function, byref(result), *arguments)
         return result
 
+    def cuda(self) -> list[int]:
+        version = self.number("cuDriverGetVersion")
+        return [version // 1000, version % 1000 // 10]
+
     def devices(self) -> list[int]:
         try:
             self.call("cuInit", 0)
@@ -78,10 +82,21 @@ class Driver:
         return {"jit": b"ptxas" in log.value, "binary": self.number("cuFuncGetAttribute", BINARY_VERSION, function)}
 
 
+def start(driver: Driver) -> dict[str, Any]:
+    answer: dict[str, Any] = {}
+    try:
+        answer["cuda"] = driver.cuda()
+        driver.call("cuInit", 0)
+    except DriverError as error:
+        answer["fault"] = str(error)
+    return answer
+
+
 def ask(mode: str) -> dict[str, Any]:
     driver = Driver()
-    cuda = driver.number("cuDriverGetVersion")
-    devices = [] if mode == "version" else driver.devices()
+    if mode == "start":
+        return start(driver)
+    cuda, devices = driver.cuda(), driver.devices()
     gpus = [driver.describe(device) for device in devices]
     if mode == "launch":
         contexts = {}
@@ -97,7 +112,7 @@ def ask(mode: str) -> dict[str, Any]:
                 gpus[index]["modules"] = [driver.launch(Path(path), kernels, index) for path, kernels in job.items()]
             except DriverError as error:
                 gpus[index]["error"] = str(error)
-    return {"cuda": [cuda // 1000, cuda % 1000 // 10], "gpus": gpus}
+    return {"cuda": cuda, "gpus": gpus}
 
 
 if __name__ == "__main__":

@@ -1,0 +1,152 @@
+"""Judges a binary container by container. Neither the union of its targets nor their overlap predicts the driver."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ..binary.container import Container, any_kernels
+from ..binary.found import Binary
+from ..cuda import coverage
+from ..cuda.coverage import Assessment, Image, Verdict
+from ..cuda.drivers import Driver
+from ..cuda.machines import Machine
+from ..cuda.targets import Target
+
+
+class FileAssessment(NamedTuple):
+    verdict: Verdict
+    target: Target | None
+    reason: str
+    failing: int  # containers with kernels that cannot run; counted only when the verdict is partial
+    deciding: tuple[frozenset[Image], ...]  # the images of each kind of container that has the worst verdict
+
+    @property
+    def has(self) -> list[Target]:
+        return sorted({image.target for images in self.deciding for image in images})
+
+
+class Kind:
+    """Containers with the same images and the same role, which share one verdict."""
+
+    def __init__(
+        self, images: frozenset[Image], relocatable: bool, device_linked: bool, members: list[Container]
+    ) -> None:
+        self.images, self.relocatable, self.device_linked, self.members = images, relocatable, device_linked, members
+        self.targets = frozenset(image.target for image in images)
+
+    @cached_property
+    def has_kernels(self) -> bool:
+        return any_kernels(self.members)
+
+    @property
+    def is_optional(self) -> bool:
+        """Code for `a` and `f` targets alone is written for those GPUs, and a package does without it elsewhere."""
+        return bool(self.targets) and all(target.arch.suffix for target in self.targets)
+
+
+class _Judged(NamedTuple):
+    kind: Kind
+    assessment: Assessment
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.assessment.verdict
+
+
+class Kernels:
+    """The code that decides a binary's verdict: what it registers, or else its pool. Use it while the file is open."""
+
+    def __init__(self, binary: Binary) -> None:
+        self.is_pool = not any_kernels(binary.registered)
+        self._containers = binary.pool if self.is_pool else binary.registered
+        self._by_driver: dict[Driver | None, list[Kind]] = {}
+
+    def kinds(self, driver: Driver | None = None) -> list[Kind]:
+        if driver not in self._by_driver:
+            groups = defaultdict(list)
+            for container in self._containers:
+                groups[container.images_for(driver), container.relocatable, container.device_linked].append(container)
+            self._by_driver[driver] = [Kind(*key, members) for key, members in groups.items()]
+        return self._by_driver[driver]
+
+    @cached_property
+    def targets(self) -> frozenset[Target]:
+        """Of the containers with kernels."""
+        return frozenset(target for kind in self.kinds() if kind.has_kernels for target in kind.targets)
+
+    def assess(self, machine: Machine, spare_optional: bool = False) -> FileAssessment:
+        """With `spare_optional`, optional code for other GPUs counts only in a file that has nothing else."""
+        kinds = self.kinds(machine.driver)
+        if self.is_pool:
+            images = frozenset(image for kind in kinds if kind.has_kernels for image in kind.images)
+            verdict, target, reason, _ = coverage.assess(images, machine)
+            return FileAssessment(verdict, target, reason, 0, (images,))
+        judged = _as_the_driver_links([_Judged(kind, coverage.assess(kind.images, machine)) for kind in kinds])
+        real = [each for each in judged if each.kind.has_kernels] or judged
+        if spare_optional:
+            real = [each for each in real if not _is_for_others(each.kind, machine)] or real
+        return _overall(real)
+
+    def shortfall(self, required: Iterable[Target]) -> tuple[list[Target], list[Target]]:
+        """The required targets that no container with kernels holds, and those that only some hold."""
+        missing, patchy = [], []
+        plain = (
+            [] if self.is_pool else [kind for kind in self.kinds() if not kind.device_linked and not kind.relocatable]
+        )
+        for target in required:
+            if not holds(self.targets, target):
+                missing.append(target)
+            elif any(not holds(kind.targets, target) and kind.has_kernels for kind in plain):
+                patchy.append(target)
+        return missing, patchy
+
+
+def holds(targets: Iterable[Target], wanted: Target) -> bool:
+    """Whatever it was compiled from, and by either of Thor's numbers."""
+    alike = (target for target in targets if (target.is_ptx, target.arch.suffix) == (wanted.is_ptx, wanted.arch.suffix))
+    return any(coverage.same_gpu(target.arch.number, wanted.arch.number) for target in alike)
+
+
+def _is_for_others(kind: Kind, machine: Machine) -> bool:
+    return kind.is_optional and not coverage.chosen(kind.targets, machine.capability)
+
+
+def _overall(real: Sequence[_Judged]) -> FileAssessment:
+    commonest_first = sorted(real, key=lambda each: -len(each.kind.members))
+    worst, best = min(commonest_first, key=_verdict), max(commonest_first, key=_verdict)
+    deciding = [each.kind for each in real if each.verdict == worst.verdict]
+    images = tuple(kind.images for kind in deciding)
+    if worst.verdict == Verdict.NONE and best.verdict != Verdict.NONE:
+        failing = sum(container.has_kernels for kind in deciding for container in kind.members)
+        return FileAssessment(Verdict.PARTIAL, best.assessment.target, worst.assessment.reason, failing, images)
+    return FileAssessment(worst.verdict, worst.assessment.target, worst.assessment.reason, 0, images)
+
+
+def _verdict(judged: _Judged) -> Verdict:
+    return judged.verdict
+
+
+def _as_the_driver_links(judged: list[_Judged]) -> list[_Judged]:
+    """Under -rdc a file holds its relocatable parts, and the result of linking them. The driver may use either."""
+    parts = [each for each in judged if each.kind.relocatable]
+    links = [each for each in judged if each.kind.device_linked]
+    if not parts or not links:
+        return judged
+    others = [each for each in judged if each not in parts and each not in links]
+    links = [link for link in links if link.kind.has_kernels]
+    relinked = min(parts, key=_verdict)
+    if relinked.verdict != Verdict.NONE:  # every part fits, so the driver can link them itself
+        better = [link._replace(assessment=max(link, relinked, key=_verdict).assessment) for link in links]
+        return others + (better or [part._replace(assessment=relinked.assessment) for part in parts])
+    if links and all(link.verdict != Verdict.NONE for link in links):
+        return others + links
+    # It links the parts that fit, so their kernels may still run; a device function alone is no support.
+    telling = [
+        part
+        for part in parts
+        if part.verdict == Verdict.NONE or any(member.has_function(kernels_only=True) for member in part.kind.members)
+    ]
+    return others + links + telling

@@ -1,0 +1,67 @@
+"""All that the reports need of one binary, taken while it is open."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..binary.container import PREFIXES
+from ..binary.found import Binary
+from ..cuda.machines import Machine
+from ..cuda.targets import Pair, Target
+from .advice import Code
+from .binaries import FileAssessment, Kernels
+
+_NVIDIA_LIBRARY = r"""(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cupti|cufile|cudss|custatevec|nccl|npp
+    |nvjpeg|nvshmem|nvrtc|nvjitlink|nvperf|nvinfer|nvcomp|nvblas|cudadevrt)[\w-]*\.(so|dll|a)\b"""
+_CUDA_VERSION = r"(?i)(?<![a-z])(cuda|cu)[_-]?(8|9|1[0-9])([._]?[0-9]|x)?(?![0-9])"
+
+
+class Examined(NamedTuple):
+    path: str
+    package: str
+    containers: int
+    counts: dict[str, int]  # how many containers hold each target
+    toolkit: Pair | None
+    uses_torch: bool
+    # The rest is filled in only when something is checked.
+    targets: frozenset[Target] = frozenset()  # of the code that decides verdicts
+    assessments: dict[Machine, FileAssessment] = {}  # noqa: RUF012
+    missing: Sequence[Target] = ()
+    patchy: Sequence[Target] = ()
+
+    @property
+    def is_nvidias(self) -> bool:
+        return is_nvidias(self.path)
+
+    def code(self, machine: Machine) -> Code:
+        return Code(self.assessments[machine].deciding, self.targets, self.toolkit, self.uses_torch)
+
+
+def examine(binary: Binary, machines: Iterable[Machine] = (), required: Sequence[Target] = ()) -> Examined:
+    containers = binary.containers
+    tally = Counter(key for container in containers for key in {(e.kind, e.arch) for e in container.entries})
+    order = list(PREFIXES)
+    counts = {
+        f"{PREFIXES[kind]}_{arch}": tally[kind, arch]
+        for kind, arch in sorted(tally, key=lambda key: (order.index(key[0]), key[1]))
+    }
+    listing = Examined(binary.path, binary.package, len(containers), counts, binary.toolkit, binary.uses_torch)
+    if not (machines := list(machines)) and not required:
+        return listing
+    kernels = Kernels(binary)
+    missing, patchy = kernels.shortfall(required)
+    assessments = {machine: kernels.assess(machine) for machine in machines}
+    return listing._replace(targets=kernels.targets, assessments=assessments, missing=missing, patchy=patchy)
+
+
+def is_nvidias(path: str) -> bool:
+    return bool(re.match(_NVIDIA_LIBRARY, os.path.basename(path).lower(), re.VERBOSE))
+
+
+def family(path: str) -> str:
+    """Files whose names differ only in a CUDA version are alternatives: a package loads one of them."""
+    return re.sub(_CUDA_VERSION, "cuda*", path)

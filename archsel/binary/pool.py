@@ -1,0 +1,74 @@
+"""Finds code that a library loads for itself: containers, cubins and PTX, anywhere in its data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from . import contents, elf, fatbin
+from .container import BEFORE_13, CUBIN, PTX, Container, Entry
+from .source import MAX_READ, CorruptError, Source, UnreadError
+
+_CHUNK = 1 << 20
+
+
+def search(data: Source) -> Iterator[Container]:
+    """Bytes that only look like the start of something are passed over."""
+    overlap, offset = max(map(len, _READERS)) - 1, 0
+    while offset < data.size:
+        chunk, start = data.head(_CHUNK + overlap, offset), offset
+        for position, magic in sorted(hit for each in _READERS for hit in _hits(chunk, each)):
+            if start + position >= offset and (found := _attempt(magic, data.rest(start + position))):
+                offset = start + position + found.extent.size
+                yield found
+        offset = max(offset, start + _CHUNK)
+
+
+def cubin(source: Source) -> Container | None:
+    header = elf.header_of(source)
+    if header.machine != elf.CUDA_MACHINE:
+        return None
+    image = source.part(0, header.file_size, "a cubin")
+    inside = contents.of_cubin(image)
+    if not inside.arch or inside.arch.number < 10:
+        return None
+    version = (1, header.abi_version) if header.abi_version > BEFORE_13[1] else BEFORE_13
+    return Container(image, [Entry(CUBIN, inside.arch, version, image, 0, image.size, image, known=inside)])
+
+
+def _ptx(source: Source) -> Container | None:
+    """It ends at a NUL, as a C string does."""
+    head = contents.ptx_head(source.head(4096))
+    if not head:
+        return None
+    length = 1 << 14
+    while b"\0" not in (text := source.head(length)) and length < min(source.size, MAX_READ):
+        length *= 4
+    text = text.partition(b"\0")[0]
+    image, inside = source.part(0, len(text), "PTX"), contents.of_ptx(text)
+    # With no function it is a template that a program fills in.
+    entries = [Entry(PTX, head[1], head[0], image, 0, image.size, image, known=inside)] if inside.has_function else []
+    return Container(image, entries)
+
+
+_READERS: dict[bytes, Callable[[Source], Container | None]] = {
+    fatbin.MAGIC + b"\x01\x00\x10\x00": lambda source: fatbin.container_at(source, 0),
+    elf.MAGIC + b"\x02\x01\x01": cubin,
+    b".version ": _ptx,
+}
+
+
+def _hits(chunk: bytes, magic: bytes) -> Iterator[tuple[int, bytes]]:
+    position = chunk.find(magic)
+    while 0 <= position < _CHUNK:
+        yield position, magic
+        position = chunk.find(magic, position + 1)
+
+
+def _attempt(magic: bytes, source: Source) -> Container | None:
+    if not magic.startswith(fatbin.MAGIC):
+        source.file.count_image()
+    try:
+        return _READERS[magic](source)
+    except (CorruptError, UnreadError):
+        source.file.count_image()
+        return None

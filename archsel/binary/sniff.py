@@ -1,0 +1,54 @@
+"""What a file's name and first bytes say about it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from .source import CorruptError
+
+PACKAGE_ENDINGS = (".whl", ".conda")
+TEXT_ENDINGS = (".py", ".pyi", ".pyc", ".h", ".hpp", ".cuh")  # most of a large wheel's files
+
+_UNREAD_STARTS = {
+    b"\xcf\xfa\xed\xfe": "a macOS binary",
+    b"!<thin>": "a thin archive",
+    b"!<arch>\ndebian": "a Debian package",
+    b"\xed\xab\xee\xdb": "an RPM package",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive",
+    b"hsqs": "a SquashFS image",
+    b"\x04\x22\x4d\x18": "an LZ4 file",
+    b"\0\0\xff\xff\x02\0": "a Windows object in the big format",
+}
+_BINARY_NAME = r"\.(so(\.[0-9.]+)?|a|o|fatbin|whl|conda)$"
+_OTHER_NAME = r"\.(dll|pyd|cubin|zip|tar|tgz|tar\.\w+)$"
+_LINKER_SCRIPT = (b"/*", b"INPUT", b"GROUP", b"OUTPUT")
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """A pattern may match the whole path, or its end from any folder on."""
+    path = path.replace(os.sep, "/")
+    return any(fnmatchcase(path, pattern) or fnmatchcase(path, f"*/{pattern}") for pattern in patterns)
+
+
+def known_but_unread(head: bytes) -> str | None:
+    return next((kind for start, kind in _UNREAD_STARTS.items() if head.startswith(start)), None)
+
+
+def is_windows_image(path: str, head: bytes) -> bool:
+    """Text can start with MZ too."""
+    return b"PE\0\0" in head or (path.lower().endswith((".dll", ".pyd", ".exe")) and any(head[0x3C:0x40]))
+
+
+def misnamed(path: str, head: bytes, named: bool) -> str | None:
+    """For a file in no known format: why it is unread, or None if nothing says that it could hold GPU code."""
+    is_binary = re.search(_BINARY_NAME, path.lower()) and not head.startswith(_LINKER_SCRIPT)
+    is_other = re.search(_OTHER_NAME, path.lower())
+    if (named and (is_binary or is_other)) or (is_binary and (not head or path.lower().endswith(PACKAGE_ENDINGS))):
+        raise CorruptError(path, "it does not start as its kind of file does" if head else "it is empty")
+    if is_binary or (is_other and head):
+        return "not the format that its name says"
+    return "not a binary, an archive or PTX" if named else None

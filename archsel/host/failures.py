@@ -1,0 +1,146 @@
+"""Why a compilation failed, from what nvcc said."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..cuda import catalog
+from ..cuda.targets import Arch, Pair, dotted
+from ..diagnostics import ArchselError
+from .environment import FLAG_VARIABLES
+from .process import Outcome, run
+
+_CCBIN_SINCE = (12, 6)
+_CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
+# Instructions that only a GPU's own `a` target has, and the first GPU with them.
+_SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
+
+
+class _Compile(NamedTuple):
+    said: str
+    command: Sequence[str]
+
+    @property
+    def lowest(self) -> int | None:
+        """The lowest architecture that the source was compiled as, if the command tells."""
+        numbers = re.findall(r"(?:compute|arch[= ]sm)_([0-9]{2,3})", " ".join(self.command))
+        return min(map(int, numbers), default=None)
+
+    @property
+    def release(self) -> Pair | None:
+        found = re.search(r"release (?P<major>[0-9]+)\.(?P<minor>[0-9]+)", run([self.command[0], "--version"]).output)
+        return (int(found["major"]), int(found["minor"])) if found else None
+
+
+def compile_error(outcome: Outcome, command: Sequence[str]) -> ArchselError:
+    lines = [
+        line for line in outcome.output.splitlines() if re.search("error|fatal", line)
+    ] or outcome.output.splitlines()
+    excerpt = "\n".join(line[:300] for line in lines[:5])
+    return known_cause(outcome.output, command) or ArchselError("compile-failed", f"nvcc {outcome.failure}", excerpt)
+
+
+def known_cause(said: str, command: Sequence[str]) -> ArchselError | None:
+    compile = _Compile(said[:200_000], command)
+    return next(filter(None, (cause(compile) for cause in _CAUSES)), None)
+
+
+def _refused_host_compiler(compile: _Compile) -> ArchselError | None:
+    pattern = r"unsupported (?P<family>GNU|clang|Microsoft Visual Studio) version!.*?(?= \.| The nvcc|$)"
+    if not (refusal := re.search(pattern, compile.said, re.M)):
+        return None
+    limit = re.search(r"later than ([0-9]+)", refusal[0])
+    example = f"g++-{limit[1]}" if limit and refusal["family"] == "GNU" else "COMPILER"
+    help = f"install a compiler in that range, and {_choosing(compile, example)}; or use a newer toolkit"
+    return ArchselError("host-compiler", f"nvcc refuses the host compiler: {refusal[0]}", help)
+
+
+def _no_host_compiler(compile: _Compile) -> ArchselError | None:
+    if not re.search("Failed to preprocess host compiler|Cannot find compiler", compile.said):
+        return None
+    help = f"install g++ (on Windows, use a Visual Studio prompt), or {_choosing(compile, 'COMPILER')}"
+    return ArchselError(
+        "host-compiler", f'nvcc has no working host compiler: "{" ".join(compile.said.split())[:200]}"', help
+    )
+
+
+def _choosing(compile: _Compile, compiler: str) -> str:
+    """nvcc ignores CC and CXX. NVCC_CCBIN is new, and loses to any -ccbin; of several of those, the last wins."""
+    holders = [name for name in FLAG_VARIABLES if re.search(_CCBIN_FLAG, os.environ.get(name, ""))]
+    if re.search(_CCBIN_FLAG, " ".join(compile.command)) and FLAG_VARIABLES[1] not in holders:
+        return f'overrule the build\'s own -ccbin with NVCC_APPEND_FLAGS="-ccbin {compiler}"'
+    if holders:
+        return f"change the -ccbin in {holders[-1]} to {compiler}"
+    if (compile.release or (0, 0)) >= _CCBIN_SINCE:
+        return f"set NVCC_CCBIN={compiler}"
+    return f'set NVCC_PREPEND_FLAGS="-ccbin {compiler}"'
+
+
+def _mixed_toolkit(compile: _Compile) -> ArchselError | None:
+    pattern = r"""Unsupported[ ]\.version.* | (?:nv/target|cuda_runtime\.h|crt/host_config\.h):[ ]No[ ]such[ ]file
+        | CUDA[ ]compiler[ ]and[ ]CUDA[ ]toolkit[ ]headers[ ]are[ ]incompatible"""
+    if not (mismatch := re.search(pattern, compile.said, re.VERBOSE)):
+        return None
+    help = 'install the parts together: pip install "cuda-toolkit[nvcc,cccl]==X.Y.*"'
+    return ArchselError("mixed-toolkit", f"the toolkit's components are mismatched or missing: {mismatch[0]}", help)
+
+
+def _new_glibc(compile: _Compile) -> ArchselError | None:
+    clash = re.search(
+        r'exception specification is incompatible.{0,80}?"(?P<name>(?:cospi|sinpi|rsqrt)f?)"', compile.said
+    )
+    if not clash:
+        return None
+    message = f"this glibc is too new for the toolkit: their headers disagree on {clash['name']}"
+    help = "use a newer toolkit, or build against an older glibc, as in NVIDIA's container or with conda's sysroot"
+    return ArchselError("compile-failed", message, help)
+
+
+def _needs_specific_target(compile: _Compile) -> ArchselError | None:
+    refused = r"(?:not supported on \.target|cannot be compiled for architecture)"
+    pattern = rf"'(?P<what>[^'\n]{{1,80}})' {refused} '(?:sm|compute)_(?P<arch>[0-9]{{2,3}}[af]?)'"
+    if not (found := re.search(pattern, compile.said)):
+        return None
+    arch = Arch.of(found["arch"])
+    first = next((number for name, number in _SPECIFIC.items() if name in found["what"]), None)
+    own = Arch(arch.number, "a")
+    same_generation = not first or first // 10 == arch.number // 10 or (first == 100 and arch.number in catalog.THOR)
+    needed = own if same_generation else Arch(first or 0, "a")
+    if needed not in catalog.ARCHS or needed == arch:
+        return None
+    message = (
+        f"the code uses {found['what']}, which needs the target {needed.dotted}, and was compiled for {arch.dotted}"
+    )
+    only = "" if needed == own else f"; that code cannot run on {dotted(arch.number)}"
+    return ArchselError("compile-failed", message, f"build that file for {needed.dotted} alone{only}")
+
+
+def _needs_newer_gpu(compile: _Compile) -> ArchselError | None:
+    said, features = compile.said, catalog.FEATURES
+    if found := re.search(r"'(?P<what>[^'\n]{1,80})' requires \.target sm_(?P<first>[0-9]{2,3}) or higher", said):
+        what, first = found["what"], int(found["first"])
+    elif re.search(r'"atomicAdd" matches the argument list\s+argument types are: \((?:__)?(?:nv_)?half \*', said):
+        what, first = "atomicAdd on half", features["fp16-atomics"]
+    elif re.search(r"(?:error:|types are:).{0,300}bfloat16", said):
+        what, first = "bf16", features["bf16"]
+    else:
+        return None
+    if not found and (compile.lowest or features["bf16"] - 1) >= first:
+        return None
+    message = f"the code uses {what}, which needs capability {dotted(first)} or higher"
+    return ArchselError(
+        "compile-failed", message, f"build only for {dotted(first)} and higher; it cannot run on older GPUs"
+    )
+
+
+_CAUSES: tuple[Callable[[_Compile], ArchselError | None], ...] = (
+    _refused_host_compiler,
+    _no_host_compiler,
+    _mixed_toolkit,
+    _new_glibc,
+    _needs_specific_target,
+    _needs_newer_gpu,
+)

@@ -1,0 +1,31 @@
+"""Which of nvcc's options take the next argument as their value. Names are without their dashes."""
+
+from __future__ import annotations
+
+import re
+
+GENCODE, ARCH, CODE = ("gencode", "generate-code"), ("arch", "gpu-architecture"), ("code", "gpu-code")
+OPTIONS_FILE = ("optf", "options-file")
+
+_WITH_VALUE = """D U I L l O o e m t x MF MT ccbin arbin odir ldir idp ddp dp hls jtd Ofc include isystem std rdc
+    threads maxrregcount split-compile split-compile-extended default-stream diag-error diag-suppress diag-warn Werror
+    cudart cudadevrt compress-mode ftz fmad prec-div prec-sqrt optimize compiler-bindir pre-include include-path
+    system-include library library-path define-macro undefine-macro relocatable-device-code output-file
+    output-directory dependency-output dependency-target-name archiver-binary libdevice-directory target-directory
+    target-dir optimization-info opt-info Ofast-compile dopt ftemplate-backtrace-limit ftemplate-depth machine
+    static-global-template-stub device-entity-has-hidden-visibility fdevice-time-trace keep-dir time run-args entries
+    input-drive-prefix dependency-drive-prefix drive-prefix host-linker-script brief-diagnostics brief-diag
+    jump-table-density device-stack-protector frandom-seed sanitize"""
+_TAKE_A_VALUE = frozenset([*_WITH_VALUE.split(), *GENCODE, *ARCH, *CODE, *OPTIONS_FILE])
+_SWITCHES = r"""-[DUILl].+ | -[Omt][0-9]+ | -[cgGvw]   # one letter, with any value attached
+    | --?( W.+ | d[cw] | dlink | dlto | shared | fPIC | generate-line-info | use_fast_math | compile | verbose | keep
+         | (expt-)?extended-lambda | expt-relaxed-constexpr | allow-unsupported-compiler | forward-unknown-[a-z-]+ )"""
+
+
+def takes_value(name: str) -> bool:
+    return name in _TAKE_A_VALUE or name.startswith("X") or name.endswith("-options")
+
+
+def is_switch(flag: str) -> bool:
+    """Whether this flag, with its dashes, is known to stand alone. One that is neither might take a value."""
+    return not takes_value(flag.lstrip("-")) and bool(re.fullmatch(_SWITCHES, flag, re.VERBOSE))

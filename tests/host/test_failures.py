@@ -1,0 +1,63 @@
+"""Real compiles that fail, and the cause that is given."""
+
+import pytest
+from support import NVCC, cli_json, gencode, run, write
+
+from archsel.host.failures import known_cause
+
+pytestmark = pytest.mark.slow
+
+WGMMA = '__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }'
+HALF_ATOMIC = "#include <cuda_fp16.h>\n__global__ void k(__half* x) { atomicAdd(x, *x); }"
+BF16 = "#include <cuda_bf16.h>\n__global__ void k(__nv_bfloat162* x) { *x = __hfma2(*x, *x, *x); }"
+COSPI = 'extern "C" double cospi(double) noexcept;\n'
+
+
+def cause(toolkit, source, spec, *flags):
+    command = [toolkit.nvcc, *gencode(spec, toolkit), *flags, "-c", str(write("k.cu", source))]
+    result = run(*command, expect=None)
+    assert result.returncode
+    return str(known_cause(result.stdout + result.stderr, command))
+
+
+@pytest.mark.parametrize(
+    ("source", "spec", "said"),
+    [
+        (WGMMA, "9.0", "build that file for 9.0a alone"),
+        (WGMMA, "8.0", "9.0"),
+        (HALF_ATOMIC, "6.1", "atomicAdd on half, which needs capability 7.0"),
+        (BF16, "7.5", "bf16, which needs capability 8.0"),
+        ("#include <cuda_bf16.h>\nint n = __nv_bfloat16::nothing;", "8.0", "None"),
+        ("nonsense", "7.5", "None"),
+    ],
+)
+def test_code_that_needs_another_target(toolkit, source, spec, said):
+    if int(spec.replace(".", "")) not in toolkit.plain:
+        pytest.skip("this toolkit has dropped the target")
+    assert said in cause(toolkit, source, spec)
+
+
+def test_a_glibc_that_is_too_new(toolkit):
+    assert "glibc is too new" in cause(toolkit, COSPI, "8.0")
+
+
+def test_the_advice_on_the_host_compiler_works(toolkit, fake, monkeypatch):
+    fake("gcc", 'exec /usr/bin/gcc -U__GNUC__ -D__GNUC__=99 "$@"')
+
+    def advice(*flags):
+        return cause(toolkit, "", "8.0", *flags)
+
+    setting = (
+        {"NVCC_CCBIN": "/usr/bin/g++"} if "NVCC_CCBIN=" in advice() else {"NVCC_PREPEND_FLAGS": "-ccbin /usr/bin/g++"}
+    )
+    run(toolkit.nvcc, "-c", "k.cu", env=setting)
+    assert 'NVCC_APPEND_FLAGS="-ccbin g++-' in advice("-ccbin", "fake/gcc")
+    run(toolkit.nvcc, "-ccbin", "fake/gcc", "-c", "k.cu", env={"NVCC_APPEND_FLAGS": "-ccbin /usr/bin/g++"})
+    monkeypatch.setenv("NVCC_PREPEND_FLAGS", "-ccbin=fake/gcc")
+    assert "change the -ccbin in NVCC_PREPEND_FLAGS" in advice()
+
+
+def test_detect_compiles_a_kernel():
+    env = {"NVCC_APPEND_FLAGS": f"-include {write('glibc.h', COSPI)}"}
+    compiler = cli_json("detect", "--nvcc", NVCC, env=env)["host_compiler"]
+    assert (compiler["accepted"], "glibc is too new" in compiler["reason"]) == (False, True)
