@@ -1,5 +1,7 @@
 import os
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from support import NVCCS, ROOT, run, toolkit_of, visible
@@ -69,3 +71,12 @@ def wheelhouse(tmp_path_factory):
         sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "-w", folder, sdist
     )
     return folder
+
+
+@pytest.fixture
+def only_the_pip_toolkit(monkeypatch):
+    """NVIDIA's wheels, with any other toolkit hidden."""
+    if not any(list(Path(entry).glob("nvidia/cu*/bin/nvcc")) for entry in sys.path):
+        pytest.skip("needs the test extra's nvcc")
+    folders = [folder for folder in os.get_exec_path() if not shutil.which("nvcc", path=folder)]
+    monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), *folders]))

@@ -1,6 +1,5 @@
 """Real builds of the examples, with NVIDIA's wheels as the only toolkit in sight."""
 
-import os
 import shutil
 import sys
 import tarfile
@@ -10,19 +9,11 @@ from pathlib import Path
 import pytest
 from support import KERNEL, ROOT, dumped, example, run, write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("only_the_pip_toolkit")]
 
 TOOLS = Path(sys.executable).parent
 CMAKES = sorted({path for folder in (TOOLS, "/usr/bin") if (path := shutil.which("cmake", path=folder))})
 each_cmake = pytest.mark.parametrize("cmake", CMAKES)
-
-
-@pytest.fixture(autouse=True)
-def only_the_pip_toolkit(monkeypatch):
-    if not any(list(Path(entry).glob("nvidia/cu*/bin/nvcc")) for entry in sys.path):
-        pytest.skip("needs the test extra's nvcc")
-    folders = [folder for folder in os.get_exec_path() if not shutil.which("nvcc", path=folder)]
-    monkeypatch.setenv("PATH", os.pathsep.join([str(TOOLS), *folders]))
 
 
 def listed(spec):

@@ -88,7 +88,7 @@ class Kernels:
         real = [each for each in judged if each.kind.has_kernels] or judged
         if spare_optional:
             real = [each for each in real if not _is_for_others(each.kind, machine)] or real
-        return _overall(real)
+        return _overall(real, machine)
 
     def shortfall(self, required: Iterable[Target]) -> tuple[list[Target], list[Target]]:
         """The required targets that no container with kernels holds, and those that only some hold."""
@@ -114,15 +114,20 @@ def _is_for_others(kind: Kind, machine: Machine) -> bool:
     return kind.is_optional and not coverage.chosen(kind.targets, machine.capability)
 
 
-def _overall(real: Sequence[_Judged]) -> FileAssessment:
+def _overall(real: Sequence[_Judged], machine: Machine) -> FileAssessment:
     commonest_first = sorted(real, key=lambda each: -len(each.kind.members))
     worst, best = min(commonest_first, key=_verdict), max(commonest_first, key=_verdict)
     deciding = [each.kind for each in real if each.verdict == worst.verdict]
     images = tuple(kind.images for kind in deciding)
-    if worst.verdict == Verdict.NONE and best.verdict != Verdict.NONE:
-        failing = sum(container.has_kernels for kind in deciding for container in kind.members)
-        return FileAssessment(Verdict.PARTIAL, best.assessment.target, worst.assessment.reason, failing, images)
-    return FileAssessment(worst.verdict, worst.assessment.target, worst.assessment.reason, 0, images)
+    if worst.verdict != Verdict.NONE:
+        return FileAssessment(worst.verdict, worst.assessment.target, "", 0, images)
+    reason = coverage.assess(frozenset[Image]().union(*images), machine).reason  # so that it is true of them all
+    if best.verdict == Verdict.NONE:
+        return FileAssessment(Verdict.NONE, None, reason, 0, images)
+    failing = sum(container.has_kernels for kind in deciding for container in kind.members)
+    return FileAssessment(
+        Verdict.PARTIAL, best.assessment.target, f"in the containers that fail, {reason}", failing, images
+    )
 
 
 def _verdict(judged: _Judged) -> Verdict:

@@ -66,19 +66,26 @@ def _help(files: Sequence[Examined], failing: Sequence[Machine], machines: Seque
     targets = frozenset(target for file in files for target in file.targets)
     cures: dict[str, list[str]] = defaultdict(list)
     for machine in failing:
-        advice = advise(files[0].code(machine)._replace(targets=targets), machine, level, machines)
-        if files[0].is_nvidias and advice.build:
-            is_partial = files[0].assessments[machine].verdict == Verdict.PARTIAL
-            other = "" if is_partial else "install a release of it for a CUDA that supports this GPU and driver"
-            advice = advice._replace(
-                build=other or "NVIDIA's libraries hold separate code for each GPU, so this is usual"
-            )
-        cures[str(advice)].append(machine.gpu.label)
+        cures[_cure(files[0], targets, machine, machines, level)].append(machine.gpu.label)
     if len(cures) == 1:
         return next(iter(cures))
     lines = [f"for {listed(gpus)}: {cure}" for cure, gpus in cures.items()]
     more = [f"and {len(lines) - _MOST_HELP} more; name one GPU for its own"] if len(lines) > _MOST_HELP else []
     return "\n".join([*lines[:_MOST_HELP], *more])
+
+
+def _cure(
+    file: Examined, targets: frozenset[Target], machine: Machine, machines: Sequence[Machine], level: Verdict
+) -> str:
+    advice = advise(file.code(machine)._replace(targets=targets), machine, level, machines)
+    is_uneven = file.assessments[machine].verdict == Verdict.PARTIAL and not advice.first and not advice.instead
+    if is_uneven and file.is_nvidias:
+        return "NVIDIA's libraries hold separate code for each GPU, so this is usual"
+    if is_uneven:  # the same list again would give the same file
+        return f"its sources have different targets, often on purpose; if not, give every source the same: {advice}"
+    if file.is_nvidias and advice.build:
+        return str(advice._replace(build="install a release of it for a CUDA that supports this GPU and driver"))
+    return str(advice)
 
 
 def target_findings(files: Sequence[Examined], required: Sequence[Target]) -> Iterator[Diagnostic]:

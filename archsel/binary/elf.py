@@ -14,6 +14,7 @@ PROGRAM_DATA, SYMBOL_TABLE, RELOCATIONS, NOTE, _NO_BITS = 1, 2, 4, 7, 8
 _HEADER = struct.Struct("<4sBBxxB7xHHI8xQQI2xHHHHH")
 _SECTION = struct.Struct("<IIQQQQI20x")
 _EXECUTABLE = 4
+_NVIDIA_KINDS = 0x70000000
 _IN_FIRST_SECTION = 0xFFFF
 _LONGEST_NAME = 32  # of those that are looked for
 
@@ -35,12 +36,6 @@ class Header(NamedTuple):
     section_count: int
     names: int
 
-    @property
-    def file_size(self) -> int:
-        """Of a cubin, which ends with one of its two tables."""
-        segments_end = self.segments + self.segment_count * self.segment_width
-        return max(segments_end, self.sections + self.section_count * self.section_width)
-
 
 class Section(NamedTuple):
     name: bytes
@@ -57,6 +52,16 @@ def header_of(source: Source) -> Header:
     if (header.bits, header.order) != (2, 1):
         raise UnreadError("a 32-bit or big-endian ELF file")
     return header
+
+
+def cubin_size(source: Source, header: Header) -> int:
+    """Where it ends, among other data. NVIDIA's own kinds of section may take no room."""
+    table = source.part(header.sections, header.section_count * _SECTION.size, "the section table")
+    ends = [
+        offset + (size if kind != _NO_BITS and kind < _NVIDIA_KINDS else 0)
+        for _, kind, _, _, offset, size, _ in table.rows(_SECTION, "a section")
+    ]
+    return max([header.sections + table.size, header.segments + header.segment_count * header.segment_width, *ends])
 
 
 def sections_of(source: Source, header: Header) -> list[Section]:

@@ -27,7 +27,7 @@ def cubin(source: Source) -> Container | None:
     header = elf.header_of(source)
     if header.machine != elf.CUDA_MACHINE:
         return None
-    image = source.part(0, header.file_size, "a cubin")
+    image = source.part(0, elf.cubin_size(source, header), "a cubin")
     inside = contents.of_cubin(image)
     if not inside.arch or inside.arch.number < 10:
         return None

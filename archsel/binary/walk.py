@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..diagnostics import ArchselError
 from . import archives, objects, pool, sniff
@@ -28,7 +28,7 @@ class Reading(NamedTuple):
     exact: bool = True  # tell link stubs from kernels in every file, as a verdict needs
     sizes: bool = False
     archives: bool = True
-    whole_pool: bool = True  # else it is searched only where it decides the verdict
+    pool: Literal["always", "where it decides", "never"] = "always"
     enough: Callable[[Container], bool] | None = None  # stops reading a file at the container for which this holds
     progress: Callable[[str], None] | None = None
 
@@ -146,7 +146,7 @@ def _binary(path: str, package: str, layout: Layout, reading: Reading) -> Iterat
     registered, is_enough = _until(layout.registered, reading.enough)
     has_kernels = any_kernels(registered) if reading.exact else more_than_stubs(registered)
     others: list[Container] = []
-    if not is_enough and (reading.whole_pool or not has_kernels):
+    if not is_enough and (reading.pool == "always" or (reading.pool != "never" and not has_kernels)):
         found = (container for data in layout.data for container in pool.search(data) if container.entries)
         others, _ = _until(found, reading.enough)
     if has_kernels or any_kernels(others):

@@ -15,7 +15,7 @@ from .. import __version__
 from ..diagnostics import BAD_INPUT, ArchselError
 from .output import front_of, remark
 
-COMMANDS = ("flags", "detect", "cub", "smoke", "presets", "cmake-dir", "check", "inspect", "matrix")
+COMMANDS = ("run", "flags", "detect", "cub", "smoke", "presets", "cmake-dir", "check", "inspect", "matrix")
 
 
 class _Commands(click.Group):

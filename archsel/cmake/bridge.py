@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
+from ..build import tree
 from ..diagnostics import ArchselError, Diagnostic, warning
 from ..host import environment, nvcc
 from ..plan.plan import Plan
@@ -46,7 +46,7 @@ def _answer(arguments: dict[str, str]) -> dict[str, str]:
         notes = [*plan.notes, *_overruled(arguments)]
     _check_cmake(plan, arguments["CMAKE"])
     if "TREE" in arguments and "COMPILER" not in arguments:
-        compiler = _usable_by_cmake(Path(compiler), Path(arguments["TREE"]))
+        compiler = tree.repaired(compiler, Path(arguments["TREE"]))
     return {
         "architectures": plan.format("cmake") if plan else "",
         "compiler": Path(compiler).as_posix(),
@@ -73,22 +73,3 @@ def _check_cmake(plan: Plan, version: str) -> None:
     if family and (number < (3, 31, 8) or (4, 0, 0) <= number < (4, 0, 2)):
         help = "use CMake 3.31.8, or 4.0.2 or newer (pip install cmake), or a plain or a target"
         raise ArchselError("old-cmake", f"CMake {version} cannot express the family target {family[0]}", help)
-
-
-def _usable_by_cmake(compiler: Path, tree: Path) -> str:
-    """pip's toolkit lacks lib64 and libcudart.so, and moves with every isolated build. A tree of links mends both."""
-    root = compiler.parent.parent
-    if root.parent.name != "nvidia" or sys.platform == "win32":
-        return str(compiler)
-    shutil.rmtree(tree, ignore_errors=True)
-    for folder in (".", "bin", "lib"):
-        (tree / folder).mkdir(parents=True)
-        for path in (root / folder).iterdir():
-            if path not in (root / "bin", root / "lib", root / "lib64", compiler):
-                (tree / folder / path.name).symlink_to(path)
-    for library in (root / "lib").glob("*.so.*"):
-        unversioned = tree / "lib" / f"{library.name.partition('.so.')[0]}.so"
-        if not unversioned.exists():
-            unversioned.symlink_to(library)
-    (tree / "lib64").symlink_to("lib")
-    return str(shutil.copy2(compiler, tree / "bin" / compiler.name))  # a link would lead nvcc back to pip's folder

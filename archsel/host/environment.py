@@ -8,11 +8,11 @@ import re
 from ..diagnostics import Diagnostic, note, warning
 from ..spec import gencode
 from ..spec.grammar import Spec, parse
+from ..spec.options import FLAG_VARIABLES
 
 DEFAULT = "default"
 SPEC_VARIABLES = {"TORCH_CUDA_ARCH_LIST": "torch", "CUDA_ARCH_NAME": "caffe2", "CUDAARCHS": "cmake"}
 MANUAL_VARIABLES = ("CUDA_ARCH_BIN", "CUDA_ARCH_PTX")
-FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 FORCE_JIT, DISABLE_JIT = ("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"), ("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT")
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..cuda import catalog
 from ..cuda.targets import Arch, Pair, dotted
 from ..diagnostics import ArchselError
-from .environment import FLAG_VARIABLES
+from ..spec.options import FLAG_VARIABLES
 from .process import Outcome, run
 
 _CCBIN_SINCE = (12, 6)
@@ -90,7 +90,7 @@ def _mixed_toolkit(compile: _Compile) -> ArchselError | None:
 
 def _new_glibc(compile: _Compile) -> ArchselError | None:
     clash = re.search(
-        r'exception specification is incompatible.{0,80}?"(?P<name>(?:cospi|sinpi|rsqrt)f?)"', compile.said
+        r'exception specification is incompatible.{0,80}?"(?P<name>(?:cospi|sinpi|rsqrt)f?)\b', compile.said
     )
     if not clash:
         return None
@@ -114,8 +114,13 @@ def _needs_specific_target(compile: _Compile) -> ArchselError | None:
     message = (
         f"the code uses {found['what']}, which needs the target {needed.dotted}, and was compiled for {arch.dotted}"
     )
-    only = "" if needed == own else f"; that code cannot run on {dotted(arch.number)}"
-    return ArchselError("compile-failed", message, f"build that file for {needed.dotted} alone{only}")
+    if needed != own:
+        return ArchselError(
+            "compile-failed",
+            message,
+            f"that file cannot be built for {dotted(arch.number)}, so leave one of the two out",
+        )
+    return ArchselError("compile-failed", message, f"write {needed.dotted} in the spec")
 
 
 def _needs_newer_gpu(compile: _Compile) -> ArchselError | None:
@@ -124,7 +129,7 @@ def _needs_newer_gpu(compile: _Compile) -> ArchselError | None:
         what, first = found["what"], int(found["first"])
     elif re.search(r'"atomicAdd" matches the argument list\s+argument types are: \((?:__)?(?:nv_)?half \*', said):
         what, first = "atomicAdd on half", features["fp16-atomics"]
-    elif re.search(r"(?:error:|types are:).{0,300}bfloat16", said):
+    elif re.search(r"(?:error:|types are:|is undefined\n).{0,300}bfloat16", said):
         what, first = "bf16", features["bf16"]
     else:
         return None

@@ -47,7 +47,13 @@ def deduplicated(picks: Picks) -> tuple[Picks, list[Diagnostic]]:
     return gathered((winners[target], origins) for target, origins in picks.items()), notes
 
 
-def _winner(target: Target, picks: Picks) -> Target:
+def merged(targets: Iterable[Target]) -> list[Target]:
+    """Sorted, with one image for each meaning."""
+    distinct = set(targets)
+    return sorted({_winner(target, distinct) for target in distinct})
+
+
+def _winner(target: Target, picks: Iterable[Target]) -> Target:
     """nvcc refuses 10.0 beside 10.0f, and the driver has no use for one image compiled twice."""
     if target.is_ptx:
         return target

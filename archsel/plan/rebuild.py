@@ -10,7 +10,7 @@ from ..cuda import catalog, coverage, drivers
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import Arch, Pair, Target, Toolkit, machine_code, ptx
-from .picks import Origin, deduplicated, gathered
+from .picks import merged
 
 
 class Rebuild(NamedTuple):
@@ -76,7 +76,7 @@ def _serving(
             if not (own := native_target(machine, release)):
                 return None
             built.append(own)
-    return tuple(deduplicated(gathered((target, [Origin("")]) for target in built))[0])
+    return tuple(merged(built))
 
 
 @cache

@@ -12,6 +12,7 @@ from ..cuda.machines import Detection
 from ..cuda.targets import Toolkit, dotted, version_text
 from ..diagnostics import ArchselError
 from ..host import compiler, environment, gpus, nvcc, torch
+from ..spec.options import FLAG_VARIABLES
 from . import cub
 
 Facts = dict[str, Any]
@@ -20,7 +21,7 @@ _VARIABLES = (
     *environment.SPEC_VARIABLES,
     *environment.MANUAL_VARIABLES,
     *nvcc.VARIABLES,
-    *environment.FLAG_VARIABLES,
+    *FLAG_VARIABLES,
     *environment.FORCE_JIT,
     *environment.DISABLE_JIT,
     "CUDA_VISIBLE_DEVICES",

@@ -6,6 +6,7 @@ import re
 
 GENCODE, ARCH, CODE = ("gencode", "generate-code"), ("arch", "gpu-architecture"), ("code", "gpu-code")
 OPTIONS_FILE = ("optf", "options-file")
+FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")  # which nvcc adds to every command line
 
 _WITH_VALUE = """D U I L l O o e m t x MF MT ccbin arbin odir ldir idp ddp dp hls jtd Ofc include isystem std rdc
     threads maxrregcount split-compile split-compile-extended default-stream diag-error diag-suppress diag-warn Werror

@@ -23,7 +23,7 @@ def cause(toolkit, source, spec, *flags):
 @pytest.mark.parametrize(
     ("source", "spec", "said"),
     [
-        (WGMMA, "9.0", "build that file for 9.0a alone"),
+        (WGMMA, "9.0", "write 9.0a in the spec"),
         (WGMMA, "8.0", "9.0"),
         (HALF_ATOMIC, "6.1", "atomicAdd on half, which needs capability 7.0"),
         (BF16, "7.5", "bf16, which needs capability 8.0"),

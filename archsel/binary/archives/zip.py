@@ -9,7 +9,7 @@ from functools import partial
 from typing import IO
 
 from ...diagnostics import ArchselError
-from ..source import File, UnreadError
+from ..source import CorruptError, File, UnreadError
 from .member import MAX_DIRECTORY, Allowance, Member, damage_reported
 
 _ENCRYPTED = 1
@@ -51,8 +51,11 @@ def _open(file: File, archive: zipfile.ZipFile, info: zipfile.ZipInfo, allowance
         stream: IO[bytes] = archive.open(info)
 
     def read(size: int) -> bytes:
-        with damage_reported(path, zipfile.BadZipFile):
-            data = stream.read(size)
+        try:
+            with damage_reported(path):
+                data = stream.read(size)
+        except zipfile.BadZipFile:
+            raise CorruptError(path, "its checksum is wrong") from None
         allowance.spend(len(data))
         return data
 

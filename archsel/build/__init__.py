@@ -1,0 +1,1 @@
+"""Compiling: for `archsel run`, and for the extension classes."""

@@ -1,0 +1,158 @@
+"""One call of nvcc: which targets it asks for, and the same call with others."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..cuda.targets import Arch, Target, Toolkit, machine_code, ptx
+from ..spec import options
+
+TARGET_FLAGS = (*options.GENCODE, *options.ARCH, *options.CODE)
+LTO_FLAGS = ("dlto", "dlink-time-opt", "lto")
+
+_NAME = r"(?P<kind>sm|compute|lto)_(?P<arch>[0-9]{2,3}[af]?)\b"
+_WORD = r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\S)+"""
+_DEEPEST = 10  # options files that name others
+_NO_LINK = ("c", "compile", "dc", "device-c", "dw", "device-w", "fatbin", "cuda")
+_ONE_IMAGE = ("ptx", "cubin", "optix-ir", "ltoir")
+_NO_IMAGE = """E preprocess M MM generate-dependencies generate-nonsystem-dependencies dryrun V version h help clean
+    clean-targets list-gpu-code code-ls list-gpu-arch arch-ls"""
+_LINKED = r"\.(o|obj|a|lib|so(\.[0-9.]+)?|cubin|fatbin)$"
+
+
+class Argument(NamedTuple):
+    """A flag with its value; or, with no name, an input."""
+
+    name: str
+    value: str
+    words: range  # its place in the list
+
+
+class Call(NamedTuple):
+    arguments: Sequence[Argument]  # from the environment and the options files too
+
+    def has(self, *names: str) -> bool:
+        return any(argument.name in names for argument in self.arguments)
+
+    def values(self, *names: str) -> list[str]:
+        return [argument.value for argument in self.arguments if argument.name in names]
+
+    @property
+    def compiles(self) -> bool:
+        """Device code, that is."""
+        inputs = self.values("")
+        return bool(inputs) and ("cu" in self.values("x") or any(name.endswith((".cu", ".ptx")) for name in inputs))
+
+    @property
+    def links(self) -> bool:
+        return not self.has(*_NO_LINK) and (self.compiles or any(re.search(_LINKED, name) for name in self.values("")))
+
+    @property
+    def makes_fatbin(self) -> bool:
+        return (self.compiles or self.links) and not self.has(*_ONE_IMAGE, *_NO_IMAGE.split())
+
+    @property
+    def code_kinds(self) -> set[str]:
+        """Which of "sm", "compute" and "lto" it names."""
+        return {name["kind"] for value in self.values(*TARGET_FLAGS) for name in re.finditer(_NAME, value)}
+
+    def targets(self, toolkit: Toolkit) -> list[Target]:
+        """Link-time IR counts as the machine code that it becomes. `native` names nothing: the plan knows better."""
+        found = []
+        for value in self.values(*options.GENCODE):
+            virtual = re.search(rf"arch\W+{_NAME}", value)
+            codes = value[: virtual.start()] + value[virtual.end() :] if virtual else value
+            found += _named(codes, Arch.of(virtual["arch"]) if virtual else None)
+        arch, codes = "".join(self.values(*options.ARCH)[-1:]).strip("\"'"), ",".join(self.values(*options.CODE))
+        if arch in ("all", "all-major"):
+            numbers = [n for n in toolkit.plain if arch == "all" or n % 10 == 0 or n == toolkit.plain[0]]
+            return found + [machine_code(Arch(number)) for number in numbers]
+        own = _named(arch, None)
+        return found + (_named(codes, own[0].virtual if own else None) if codes else own)
+
+
+def _named(text: str, virtual: Arch | None) -> list[Target]:
+    return [
+        ptx(Arch.of(name["arch"])) if name["kind"] == "compute" else machine_code(Arch.of(name["arch"]), virtual)
+        for name in re.finditer(_NAME, text)
+    ]
+
+
+def read(before: str, words: Sequence[str], after: str) -> Call:
+    """`before` and `after` are the variables that nvcc adds to its command line."""
+    return Call([argument for part in (_split(before), words, _split(after)) for argument in _expanded(part, 0)])
+
+
+def _arguments(words: Sequence[str]) -> Iterator[Argument]:
+    index = 0
+    while index < len(words):
+        word = words[index]
+        name, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-") or not name:
+            argument = Argument("", word, range(index, index + 1))
+        elif not equals and options.takes_value(name) and index + 1 < len(words):
+            argument = Argument(name, words[index + 1], range(index, index + 2))
+        else:
+            argument = Argument(name, value, range(index, index + 1))
+        yield argument
+        index = argument.words.stop
+
+
+def _expanded(words: Sequence[str], depth: int) -> Iterator[Argument]:
+    for argument in _arguments(words):
+        yield argument
+        for path in _files(argument, depth):
+            yield from _expanded(_split(_text_of(path)), depth + 1)
+
+
+def _files(argument: Argument, depth: int) -> list[str]:
+    return argument.value.split(",") if argument.name in options.OPTIONS_FILE and depth < _DEEPEST else []
+
+
+def _text_of(path: str) -> str:
+    """nvcc will complain of a missing file by itself. A pipe could be read only once."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return ""
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read())
+
+
+def _split(text: str) -> list[str]:
+    return [re.sub(r"""\\(.)|["']""", r"\1", word) for word in re.findall(_WORD, text)]
+
+
+class Remover(NamedTuple):
+    """Takes flags out, and leaves every other byte. An options file that holds one is replaced by a copy."""
+
+    names: Iterable[str]
+    save: Callable[[str], str]  # writes a copy, and gives its path
+
+    def from_words(self, words: Sequence[str]) -> list[str]:
+        edits = self._edits(words, 0)
+        return [kept for index, word in enumerate(words) if (kept := edits.get(index, word)) is not None]
+
+    def from_text(self, text: str, depth: int = 0) -> str:
+        edits, spans = self._edits(_split(text), depth), [word.span() for word in re.finditer(_WORD, text)]
+        for index in sorted(edits, reverse=True):
+            new = edits[index]
+            text = text[: spans[index][0]] + ("" if new is None else f'"{new}"') + text[spans[index][1] :]
+        return text
+
+    def _edits(self, words: Sequence[str], depth: int) -> Mapping[int, str | None]:
+        edits: dict[int, str | None] = {}
+        for argument in _arguments(words):
+            paths = _files(argument, depth)
+            if argument.name in self.names:
+                edits |= dict.fromkeys(argument.words)
+            elif (copies := [self._copy(path, depth) for path in paths]) != paths:
+                last = argument.words[-1]
+                edits[last] = words[last].removesuffix(argument.value) + ",".join(copies)
+        return edits
+
+    def _copy(self, path: str, depth: int) -> str:
+        text = _text_of(path)
+        without = self.from_text(text, depth + 1)
+        return path if without == text else self.save(without)

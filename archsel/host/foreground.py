@@ -1,0 +1,74 @@
+"""Runs a user's command on their terminal, for as long as it takes. Linux only."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from .relay import ENDING_SIGNALS, PYTHON_IGNORES
+
+_FROM_THE_KERNEL = 0x80  # such as Ctrl-C, which the terminal sends to the whole build by itself
+_GRACE = 3.0
+
+
+def run(program: str, command: Sequence[str], env: Mapping[str, str]) -> int:
+    """The exit code, as a shell gives it. After a signal, nothing that the command started is left."""
+    heeded = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [*heeded, signal.SIGCHLD])
+    try:
+        child = os.posix_spawn(program, list(command), env, setsigdef=PYTHON_IGNORES, setsigmask=before)
+        signalled = False
+        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+            received = signal.sigtimedwait([*heeded, signal.SIGCHLD], 1)
+            if received and received.si_signo != signal.SIGCHLD:
+                signalled = True
+                if received.si_code != _FROM_THE_KERNEL or received.si_signo == signal.SIGHUP:
+                    _send(_descendants(), received.si_signo)
+        while signal.sigtimedwait(heeded, 0) if heeded else None:
+            signalled = True
+        if signalled:
+            _end_stragglers()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    status = os.waitstatus_to_exitcode(ended[1])
+    return status if status >= 0 else 128 - status
+
+
+def adopt_orphans() -> None:
+    """So that a compiler whose make has died is still among this process's descendants."""
+    import ctypes
+
+    set_child_subreaper = 36
+    ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, ValueError):
+            state, parent, *_ = path.read_bytes().rpartition(b") ")[2].split()
+            if state != b"Z":
+                children.setdefault(int(parent), []).append(int(path.parent.name))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.get(pid, [])
+    return found[1:]
+
+
+def _send(pids: Sequence[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+
+
+def _end_stragglers() -> None:
+    """A shell's background jobs ignore Ctrl-C."""
+    _send(_descendants(), signal.SIGTERM)
+    deadline = time.monotonic() + _GRACE
+    while _descendants() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    _send(_descendants(), signal.SIGKILL)

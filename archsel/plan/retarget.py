@@ -1,0 +1,53 @@
+"""The rule of `archsel run`: what one call of nvcc builds, given its own targets and the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from ..cuda import catalog, coverage
+from ..cuda.targets import Target, Toolkit, ptx
+from .picks import Origin, Picks, merged
+
+
+class Wanted(NamedTuple):
+    """A plan, as the rule takes it."""
+
+    own: Mapping[int, Collection[Target]]  # for each capability, the plan's targets for it
+    has_ptx: bool
+
+    @classmethod
+    def of(cls, picks: Picks) -> Wanted:
+        own: dict[int, list[Target]] = {}
+        for target, origins in picks.items():
+            for capability in _capabilities(target, origins):
+                own.setdefault(capability, []).append(target)
+        return cls(own, any(target.is_ptx for target in picks))
+
+
+def _capabilities(target: Target, origins: Iterable[Origin]) -> set[int]:
+    """A GPU that is newer than the toolkit counts as itself, not as the target that stands in for it."""
+    return {number for origin in origins for number in ([origin.gpu] if origin.gpu else coverage.asked_for(target))}
+
+
+def retarget(asked: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> list[Target]:
+    """Empty only for a file that is written for particular GPUs, none of which the toolkit knows."""
+    renumbered = (catalog.renumbered_target(target, toolkit) for target in asked)
+    buildable = [target for target in renumbered if catalog.builds(toolkit, target)]
+    if asked and all(target.arch.suffix for target in asked):
+        picks = filter(None, (coverage.chosen(buildable, capability) for capability in wanted.own))
+        return merged(picks) or sorted(buildable)[:1]  # one that serves no GPU here must still link
+    machine_code = [target for target in buildable if not target.is_ptx]
+    result = [target for capability, own in wanted.own.items() for target in _serving(capability, own, machine_code)]
+    plain = [target for target in result if not target.is_ptx and not target.arch.suffix]
+    if wanted.has_ptx and plain:
+        result.append(ptx(max(plain).virtual))
+    return merged(result)
+
+
+def _serving(capability: int, own: Collection[Target], offered: Collection[Target]) -> Collection[Target]:
+    own_machine_code = [target for target in own if not target.is_ptx]
+    if any(target.arch.suffix for target in own) or not own_machine_code:  # the user wrote it, or only PTX will do
+        return own
+    pick = coverage.chosen(offered, capability)  # which is what the project tests
+    return [pick] if pick else own_machine_code

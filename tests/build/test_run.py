@@ -1,0 +1,146 @@
+"""Small projects with old targets written in, through each build system."""
+
+import os
+import shutil
+import sys
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from support import NVCC, cli, dumped, launcher, run, write
+
+import archsel
+
+pytestmark = pytest.mark.slow
+
+OLD = "-gencode arch=compute_30,code=sm_30 -gencode arch=compute_80,code=[sm_80,compute_80]"
+WGMMA = '__global__ void h() { asm volatile("wgmma.fence.sync.aligned;"); }\n'
+MAKEFILE = f"""app: k.o main.o
+\tnvcc {OLD} $^ -o $@
+%.o: %.cu
+\t$(CACHE) nvcc {OLD} -c $< -o $@
+"""
+CMAKE = """cmake_minimum_required(VERSION 3.18)
+project(k LANGUAGES CUDA)
+set(CMAKE_CUDA_ARCHITECTURES 30 80)
+find_package(CUDAToolkit REQUIRED)
+add_library(k SHARED k.cu)
+target_link_libraries(k CUDA::cudart)
+install(TARGETS k DESTINATION .)
+"""
+
+
+@pytest.fixture(autouse=True)
+def sources(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    launcher("k")
+    write("main.cu", 'extern "C" int k(); int main() { return k(); }')
+
+
+def through(*command, spec="8.9 9.0", **options):
+    return cli("run", "--spec", spec, "--", *command, **options).stderr
+
+
+def held(path):
+    return sorted(set(dumped(path)))
+
+
+def test_make_with_a_hopper_only_file_and_then_another_spec():
+    write("h.cu", WGMMA)
+    write("Makefile", MAKEFILE + "app: h.o\nh.o: h.cu\n\tnvcc -gencode arch=compute_90a,code=sm_90a -c $<\n")
+    run("make", expect=2)
+    assert "changed 2 of 3 compiles" in through("make", "-j2")
+    assert (held("k.o"), held("h.o")) == (["sm_80", "sm_90"], ["sm_90a"])
+    assert "nvcc-not-called" in through("make")
+    Path("main.cu").touch()
+    assert "k.o (sm_80 sm_90)" in through("make", spec="7.5")
+
+
+@pytest.mark.parametrize(
+    ("compiling", "linking"),
+    [(f"-dc {OLD}", OLD), ("-dc -arch=sm_35", ""), ("-dc -dlto -arch=sm_35", "-dlto -arch=sm_35")],
+    ids=["rdc", "no targets for the link", "lto"],
+)
+def test_a_device_link_matches_its_objects(compiling, linking, only_the_pip_toolkit):
+    write("f.cu", "__device__ int f() { return 1; }")
+    write("g.cu", "__device__ int f(); __global__ void g(int* x) { *x = f(); } int main() { g<<<1, 1>>>(0); }")
+    through("sh", "-c", f"nvcc {compiling} f.cu g.cu && nvcc {linking} f.o g.o -lcudart -o app")
+    assert archsel.inspect("app", gpus=["L4", "H100"], level="native")
+    assert {name.replace("lto", "sm") for name in held("g.o")} == {"sm_80" if "80" in compiling else "sm_89", "sm_90"}
+
+
+def test_cmake_with_pips_toolkit_and_later_outside_the_run(only_the_pip_toolkit):
+    write("CMakeLists.txt", CMAKE)
+    through("sh", "-c", "cmake -B build -G Ninja && cmake --build build", spec="8.9+PTX")
+    assert held("build/libk.so") == ["compute_80", "sm_80"]
+    run("cmake", "--build", "build", "--clean-first")
+    assert held("build/libk.so") == ["compute_80", "sm_80"]
+    assert "old-objects" in through("cmake", "--build", "build", spec="9.0")
+
+
+def test_cmakes_old_findcuda():
+    text = "cmake_minimum_required(VERSION 3.10)\nproject(k CXX)\nfind_package(CUDA REQUIRED)\n"
+    write("CMakeLists.txt", text + f"set(CUDA_NVCC_FLAGS {OLD})\ncuda_add_library(k k.cu)")
+    through("sh", "-c", "cmake -B build && cmake --build build")
+    assert held("build/libk.a") == ["sm_80", "sm_90"]
+
+
+def test_meson():
+    write("meson.build", f"project('k', 'cuda')\nstatic_library('k', 'k.cu', cuda_args: {OLD.split()})")
+    through("sh", "-c", "meson setup build && meson compile -C build")
+    assert held(next(Path("build").rglob("k.cu.o"))) == ["sm_80", "sm_90"]
+
+
+@pytest.mark.parametrize(
+    "front", [[sys.executable, "-m", "pip", "wheel", "-w"], ["uv", "build", "--wheel", "-o"]], ids=["pip", "uv"]
+)
+def test_scikit_build_core_under_isolation(front):
+    write("CMakeLists.txt", CMAKE)
+    backend = '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
+    write("pyproject.toml", backend + '[project]\nname = "k"\nversion = "1"')
+    through(*front, "out", ".", env={"UV_NATIVE_TLS": "1"})
+    assert held(zipfile.ZipFile(next(Path("out").glob("*.whl"))).extract("libk.so")) == ["sm_80", "sm_90"]
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+@pytest.mark.parametrize("way", ["setup.py", "load"])
+def test_a_torch_extension(way):
+    head = 'import os\nos.environ["TORCH_CUDA_ARCH_LIST"] = "3.7;8.0"\nfrom torch.utils.cpp_extension import *\n'
+    head += "from setuptools import setup\n"
+    setup = "setup(ext_modules=[CUDAExtension('k', ['k.cu'])], cmdclass={'build_ext': BuildExtension})"
+    load = "os.mkdir('build'); load('k', ['k.cu'], build_directory='build', is_python_module=False)"
+    through(sys.executable, write("setup.py", head + (setup if way == "setup.py" else load)), "build_ext")
+    assert held(next(Path("build").rglob("k*.so"))) == ["sm_80", "sm_90"]
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_ccache_never_serves_another_plans_object(tmp_path, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "cache"))
+    cached = cli("run", "--spec", "7.5", "sh", "-c", "echo $CUDACXX").stdout.strip()
+    for spec in ("8.6", "9.0"):
+        through("ccache", cached, "-arch=sm_35", "-c", "k.cu", spec=spec)
+        assert held("k.o") == [f"sm_{spec.replace('.', '')}"]
+    Path("links").mkdir()
+    Path("links/nvcc").symlink_to(shutil.which("ccache"))
+    through(
+        "nvcc",
+        "-c",
+        "k.cu",
+        spec="8.0",
+        env={"PATH": os.pathsep.join([str(tmp_path / "links"), os.path.dirname(NVCC), os.environ["PATH"]])},
+    )
+    assert held("k.o") == ["sm_80"]
+
+
+def test_plain_cub_is_wrapped():
+    source = "#include <cub/warp/warp_reduce.cuh>\n__global__ void k(cub::WarpReduce<int>::TempStorage*) {}"
+    cli("run", "--spec", "8.0", "--cub-namespace", "mine", "nvcc", "-c", write("k.cu", source), write("c.c", "int c;"))
+    assert b"4mine3cub" in Path("k.o").read_bytes()
+
+
+def test_a_failure_gets_its_cause_and_the_fix_works():
+    write("h.cu", WGMMA)
+    said = through("nvcc", "-c", "h.cu", spec="9.0", expect=255)
+    assert "ptxas" in said and "help: write 9.0a in the spec" in said
+    through("nvcc", "-c", "h.cu", spec="9.0a")
