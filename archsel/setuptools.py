@@ -4,37 +4,41 @@ from __future__ import annotations
 
 import copy
 import hashlib
-import inspect
 import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError
 
-from .api import cub_flags, select
+from .build import defines, extension
+from .build.setting import SETTING_VARIABLE
+from .build.stamp import Stamp, prerequisites
 from .diagnostics import ArchselError
-from .host import compiler, nvcc
+from .host import compiler, nvcc, process
 from .host.failures import compile_error
-from .host.process import run
+from .host.files import write_if_changed
 from .plan.plan import Plan
 from .spec.numbers import SpecArgument
+from .spec.options import FLAG_VARIABLES
 
 __all__ = ["BuildExt", "CudaExtension"]
 
-_LOG_INFO = 20
 _RELOCATABLE = re.compile(r"(?:^| )(?:-dc|--device-c|--?(?:rdc|relocatable-device-code)[= ]true)(?: |$)")
+_HOST_SOURCES = (".c", ".cc", ".cpp", ".cxx")
+_SETTINGS = (*FLAG_VARIABLES, "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH", SETTING_VARIABLE)
 
 
 class CudaExtension(Extension):
     """An Extension whose sources may include .cu files.
 
     It takes the arguments of `archsel.select`, and resolves them only when it is built; or a ready `plan`.
+    `subset` narrows the targets of all its sources, and `subsets` those of the sources that match each pattern.
     `extra_compile_args` is a list for the host compiler, or {"cxx": [...], "nvcc": [...]}.
     """
 
@@ -45,102 +49,149 @@ class CudaExtension(Extension):
         *,
         plan: Plan | None = None,
         subset: SpecArgument = None,
+        subsets: Mapping[str, SpecArgument] | None = None,
         cub_namespace: str | None = None,
         extra_compile_args: Sequence[str] | Mapping[str, Sequence[str]] = (),
         **options: Any,
     ) -> None:
-        self._selection = {key: options.pop(key) for key in inspect.signature(select).parameters if key in options}
-        if plan is not None and self._selection:
-            raise ArchselError(
-                "bad-argument", f"{name} has a plan, so it cannot also take {', '.join(self._selection)}"
-            )
+        paths = [os.fspath(source) for source in sources]
+        self._choice = extension.take_choice(name, paths, options, plan, subset, subsets, cub_namespace)
         by_tool = extra_compile_args if isinstance(extra_compile_args, Mapping) else {"cxx": extra_compile_args}
-        # Extension only warns of a misspelt argument, and pip hides warnings.
         known = {*vars(Extension(name, [])), "py_limited_api"}
-        if unknown := (set(options) - known) | (set(by_tool) - {"cxx", "nvcc"}):
-            raise ArchselError("bad-argument", f"CudaExtension does not know {', '.join(sorted(unknown))}")
+        extension.refuse_unknown("CudaExtension", (set(options) - known) | (set(by_tool) - {"cxx", "nvcc"}))
         options.setdefault("language", "c++")
-        super().__init__(
-            name, [os.fspath(source) for source in sources], extra_compile_args=list(by_tool.get("cxx", ())), **options
-        )
-        self._plan, self._subset, self._cub_namespace = plan, subset, cub_namespace
+        super().__init__(name, list(paths), extra_compile_args=list(by_tool.get("cxx", ())), **options)
         self._nvcc_args = list(by_tool.get("nvcc", ()))
-
-    def _resolved(self) -> Plan:
-        plan = select(**self._selection) if self._plan is None else self._plan
-        return plan if self._subset is None else plan.subset(self._subset)
 
 
 class BuildExt(build_ext):
     """Compiles each CudaExtension's .cu sources with nvcc, and links cudart statically."""
 
     def build_extension(self, ext: Extension) -> None:
-        try:
-            super().build_extension(self._with_cuda_objects(ext) if isinstance(ext, CudaExtension) else ext)
-        except ArchselError as error:
-            Path(self.get_ext_fullpath(ext.name)).unlink(missing_ok=True)  # an optional one must not ship stale
-            raise CompileError(f"{ext.name}: {error}") from None  # setuptools shows this kind with no traceback
+        if not isinstance(ext, CudaExtension):
+            return super().build_extension(ext)
+        with extension.failing_cleanly(self, ext, ext._choice):
+            self._build(ext)
 
-    def _with_cuda_objects(self, ext: CudaExtension) -> Extension:
-        plan = ext._resolved()
-        program = nvcc.require(plan.toolkit.nvcc if plan.toolkit else None).path
-        for remark in plan.notes:
-            self.announce(str(remark), _LOG_INFO)
-        flags = [*plan.flags(), "-Xcompiler=/MD" if sys.platform == "win32" else "-Xcompiler=-fPIC"]
-        if ext._cub_namespace is not None:
-            flags += cub_flags(ext._cub_namespace, program, filter(os.path.isdir, ext.include_dirs))
-        flags += [f"-I{folder}" for folder in [*ext.include_dirs, *self.include_dirs]]
-        flags += [f"-D{name}" if value is None else f"-D{name}={value}" for name, value in ext.define_macros]
-        flags += [f"-U{name}" for name in ext.undef_macros]
-        flags += ["-g" if self.debug else "-O3", *ext._nvcc_args]
-
+    def _build(self, ext: CudaExtension) -> None:
+        resolved = extension.resolve(ext._choice, ext.sources)
+        extension.say(self, resolved.notes)
+        program = nvcc.require(resolved.plan.toolkit.nvcc if resolved.plan.toolkit else None).path
         toolkit = compiler.folders(program)
         linked = copy.copy(ext)
-        cuda_sources = [source for source in map(str, ext.sources) if source.endswith(".cu")]
-        linked.sources = [source for source in ext.sources if source not in cuda_sources]
-        objects = [self._object(ext, program, ["-c", *flags], [source]) for source in cuda_sources]
-        if _RELOCATABLE.search(" ".join(flags)):
-            libraries = [f"-L{folder}" for folder in toolkit.libraries]
-            objects.append(self._object(ext, program, ["-dlink", *flags, *libraries], objects))
-            linked.libraries = [*linked.libraries, "cudadevrt"]
-        linked.extra_objects = [*objects, *ext.extra_objects]
-        linked.depends = [*objects, *ext.depends]
+        linked.define_macros = [*ext.define_macros, *resolved.macros]
         linked.include_dirs = [*ext.include_dirs, *toolkit.headers]
+        flags = self._nvcc_flags(ext, linked, program)
+        # A wrapper, such as ccache's, stays the same while the toolkit behind it changes.
+        state = [toolkit.programs, process.run([program, "--version"]).output, *map(os.environ.get, _SETTINGS)]
+        with_nvcc = partial(self._with_nvcc, ext, program, state)
+        jobs = [partial(with_nvcc, ["-c", *plan.flags(), *flags], [path]) for path, plan in resolved.sources.items()]
+        host_sources = [source for source in map(str, ext.sources) if source.endswith(_HOST_SOURCES)]
+        jobs += [partial(self._with_host_compiler, linked, source) for source in host_sources]
+        objects = process.in_parallel(jobs, _job_count(self.parallel))
+        if resolved.sources and _RELOCATABLE.search(" ".join(flags)):
+            link = ["-dlink", *resolved.link_flags, *flags, *(f"-L{folder}" for folder in toolkit.libraries)]
+            objects.append(with_nvcc(link, objects[: len(resolved.sources)]))
+            linked.libraries = [*linked.libraries, "cudadevrt"]
+        linked.sources = [source for source in ext.sources if not str(source).endswith((".cu", *_HOST_SOURCES))]
+        linked.extra_objects = [*objects, *ext.extra_objects]
         linked.library_dirs = [*ext.library_dirs, *toolkit.libraries]
         # No wheel has an unversioned libcudart.so.
         system = [] if sys.platform == "win32" else ["rt", "dl", "pthread"]
         linked.libraries = [*linked.libraries, "cudart_static", *system]
-        return linked
+        self._link(linked)
 
-    def _object(self, ext: CudaExtension, program: str, flags: list[str], inputs: list[str]) -> str:
-        """Runs nvcc, unless the last run had the same command and nothing that it read has changed."""
-        name = f"{Path(inputs[0]).stem}-{hashlib.sha256(repr((flags[0], inputs)).encode()).hexdigest()[:8]}"
-        output = Path(self.build_temp, ext.name, name + self.compiler.obj_extension)
-        record, headers = output.with_suffix(".command"), output.with_suffix(".d")
-        command = [program, *flags, *inputs, "-o", str(output), *(["-MD", "-MF", str(headers)] * (flags[0] == "-c"))]
-        settings = [os.environ.get(name) for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")]
-        state = ascii([command, settings, os.stat(program).st_mtime])
-        read = [*inputs, *ext.depends, *_prerequisites(headers)]
-        if self.force or not record.exists() or record.read_text() != state or _outdated(output, read):
-            output.parent.mkdir(parents=True, exist_ok=True)
-            record.unlink(missing_ok=True)
-            Path(self.get_ext_fullpath(ext.name)).unlink(missing_ok=True)  # so that it is linked again
-            self.announce(shlex.join(command), _LOG_INFO)
-            outcome = run(command, compiler.BUILD_TIMEOUT)
-            self.announce(outcome.output, _LOG_INFO)
+    def _nvcc_flags(self, ext: CudaExtension, linked: Extension, program: str) -> list[str]:
+        """All but the targets."""
+        macros, header = defines.for_nvcc([*self.compiler.macros, *_macros(linked)])
+        if header:
+            write_if_changed(path := Path(self.build_temp, ext.name, "defines.h"), header)
+            macros += ["--pre-include", str(path)]
+        return [
+            "-Xcompiler=/MD" if sys.platform == "win32" else "-Xcompiler=-fPIC",
+            *extension.cub_defines(ext._choice, program, ext.include_dirs),
+            *(f"-I{folder}" for folder in [*ext.include_dirs, *self.include_dirs]),
+            *macros,
+            "-g" if self.debug else "-O3",
+            *ext._nvcc_args,
+        ]
+
+    def _with_nvcc(self, ext: Extension, program: str, state: object, flags: list[str], inputs: list[str]) -> str:
+        output = self._folder(ext, flags[0], inputs) / f"{Path(inputs[0]).stem}{self.compiler.obj_extension}"
+        rule = output.with_suffix(".d")
+        command = [
+            program,
+            *flags,
+            *inputs,
+            "-o",
+            str(output),
+            *(["-MD", "-MF", str(rule)] if flags[0] == "-c" else []),
+        ]
+
+        def compile() -> None:
+            extension.say(self, [shlex.join(command)])
+            outcome = process.run(command, compiler.BUILD_TIMEOUT)
+            extension.say(self, [outcome.output])
             if outcome.failure:
                 raise compile_error(outcome, command)
-            record.write_text(state)
+
+        self._unless_current(output, [command, state], compile, [*inputs, *ext.depends], rule)
         return str(output)
 
+    def _with_host_compiler(self, ext: Extension, source: str) -> str:
+        folder = self._folder(ext, "host", [source])
+        (output,) = self.compiler.object_filenames([source], output_dir=str(folder))
+        rule, is_gnu = folder / "headers.d", self.compiler.compiler_type != "msvc"
+        options: dict[str, Any] = {
+            "macros": _macros(ext),
+            "include_dirs": ext.include_dirs,
+            "debug": self.debug,
+            "extra_postargs": [*ext.extra_compile_args, *(["-MD", "-MF", str(rule)] if is_gnu else [])],
+        }
+        compile = partial(self.compiler.compile, [source], str(folder), **options)
+        if is_gnu:
+            self._unless_current(Path(output), [options, self._host_state()], compile, [source, *ext.depends], rule)
+        else:
+            compile()  # MSVC writes no list of headers
+        return str(output)
 
-def _prerequisites(rule: Path) -> list[str]:
-    text = os.fsdecode(rule.read_bytes()).partition(" : ")[2] if rule.exists() else ""
-    return [name.replace("\\ ", " ") for name in re.findall(r"(?:\\ |[^\s\\]|\\(?=\S))+", text)]
+    def _link(self, ext: Extension) -> None:
+        module = Path(self.get_ext_fullpath(ext.name))
+
+        def link() -> None:
+            module.unlink(missing_ok=True)  # else setuptools may take it for current
+            super(BuildExt, self).build_extension(ext)
+
+        settings = {name: value for name, value in vars(ext).items() if not name.startswith("_")}
+        stamp_beside = self._folder(ext, "link", [str(module)]) / "module"
+        inputs = [*ext.extra_objects, *map(str, ext.sources), *ext.depends]
+        self._unless_current(module, [settings, self._host_state()], link, inputs, stamp_beside)
+
+    def _unless_current(
+        self, output: Path, command: object, make: Callable[[], object], inputs: Iterable[Any], rule: Path
+    ) -> None:
+        """`rule` is where the compiler lists the headers that it read."""
+        stamp = Stamp(rule.with_suffix(".stamp"), command)
+        if self.force or not stamp.holds():
+            stamp.clear()
+            make()
+            stamp.write([str(output), *map(str, inputs), *prerequisites(rule)])
+
+    def _host_state(self) -> object:
+        names = "compiler_so compiler_so_cxx linker_so linker_so_cxx macros include_dirs libraries library_dirs objects"
+        return [getattr(self.compiler, name, None) for name in names.split()], [*map(os.environ.get, _SETTINGS)]
+
+    def _folder(self, ext: Extension, step: str, inputs: list[str]) -> Path:
+        return Path(self.build_temp, ext.name, hashlib.sha256(ascii((step, inputs)).encode()).hexdigest()[:8])
 
 
-def _outdated(output: Path, inputs: list[str]) -> bool:
-    try:
-        return any(os.stat(name).st_mtime_ns >= output.stat().st_mtime_ns for name in inputs)
-    except FileNotFoundError:
-        return True
+def _macros(ext: Extension) -> list[Any]:
+    return [*ext.define_macros, *((name,) for name in ext.undef_macros)]
+
+
+def _job_count(parallel: int | bool | None) -> int:
+    if text := os.environ.get("MAX_JOBS", "").strip():
+        if not text.isdecimal():
+            raise ArchselError("bad-argument", f"MAX_JOBS must be a whole number, not {text!r}")
+        parallel = int(text)
+    return parallel if parallel and parallel is not True else process.cores()

@@ -128,7 +128,7 @@ class Remover(NamedTuple):
     """Takes flags out, and leaves every other byte. An options file that holds one is replaced by a copy."""
 
     names: Iterable[str]
-    save: Callable[[str], str]  # writes a copy, and gives its path
+    save: Callable[[str], str] | None = None  # writes a copy, and gives its path; without it they are left alone
 
     def from_words(self, words: Sequence[str]) -> list[str]:
         edits = self._edits(words, 0)
@@ -155,4 +155,4 @@ class Remover(NamedTuple):
     def _copy(self, path: str, depth: int) -> str:
         text = _text_of(path)
         without = self.from_text(text, depth + 1)
-        return path if without == text else self.save(without)
+        return self.save(without) if self.save and without != text else path

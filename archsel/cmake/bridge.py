@@ -1,70 +1,154 @@
-"""Answers Archsel.cmake: KEY=VALUE arguments in, one JSON object out."""
+"""Answers Archsel.cmake: KEY=VALUE arguments in, one JSON object of strings out."""
 
 from __future__ import annotations
 
 import json
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from ..build import tree
-from ..diagnostics import ArchselError, Diagnostic, warning
+from ..build import call, tree
+from ..build.defines import skipped_macro
+from ..cuda.targets import Toolkit
+from ..diagnostics import ArchselError, Cure, Diagnostic, one_of, warning, worded, worded_errors
 from ..host import environment, nvcc
-from ..plan.plan import Plan
+from ..plan import formats
+from ..plan.picks import merged
+from ..plan.plan import Plan, preset_files, spelled
 from ..selection.plans import Selection, make_plan
+from ..text import names
+
+Arguments = dict[str, str]
+
+_FRONT = {Cure.DROP: "add DROP_UNSUPPORTED", Cure.NVCC: "set CMAKE_CUDA_COMPILER", Cure.FORMAT: "use FORMAT nvcc"}
+_CACHED = "CMAKE_CUDA_ARCHITECTURES"
 
 
 def main() -> None:
     arguments = {key: value for key, _, value in (argument.partition("=") for argument in sys.argv[1:]) if value}
     try:
-        print(json.dumps(_answer(arguments)))
+        with worded_errors(_FRONT):
+            print(json.dumps(_QUESTIONS[arguments["ASK"]](arguments)))
     except ArchselError as error:
         sys.exit(str(error))
 
 
-def _answer(arguments: dict[str, str]) -> dict[str, str]:
-    os.environ.update({key.removeprefix("ENV_"): value for key, value in arguments.items() if key.startswith("ENV_")})
-    given, spec = arguments.get("ARCHITECTURES"), arguments.get("SPEC")
-    compiler = nvcc.require(arguments.get("COMPILER")).path
-    plan = make_plan(
-        Selection(
-            spec or given,
-            dialect="cmake" if given and not spec else arguments.get("DIALECT"),
-            default=arguments.get("DEFAULT"),
-            variable=arguments.get("VARIABLE"),
-            minimum=arguments.get("MINIMUM"),
-            prefer=arguments.get("PREFER"),
-            fallback=arguments.get("FALLBACK", "All"),
-            drop_unsupported="DROP_UNSUPPORTED" in arguments,
-            nvcc=compiler,
-        )
+def _select(arguments: Arguments) -> Arguments:
+    notes = _variables_from_cmake(arguments)
+    compiler = nvcc.require(arguments.get("COMPILER"))
+    given, spec = _given(arguments, nvcc.ask(compiler)[0]), arguments.get("SPEC")
+    selection = Selection(
+        spec or given,
+        dialect="cmake" if given and not spec else arguments.get("DIALECT"),
+        default=arguments.get("INHERITED") or arguments.get("DEFAULT"),
+        variable=arguments.get("VARIABLE"),
+        minimum=arguments.get("MINIMUM"),
+        prefer=arguments.get("PREFER"),
+        fallback=arguments.get("FALLBACK", "All"),
+        drop_unsupported="DROP_UNSUPPORTED" in arguments,
+        ambient="NO_AMBIENT" not in arguments,
+        ptx=arguments.get("PTX"),
+        nvcc=compiler.path,
     )
-    if "SUBSET" in arguments:
-        whole, plan = plan, plan.subset(arguments["SUBSET"])
-        notes = [remark for remark in plan.notes if remark not in whole.notes]
-    else:
-        notes = [*plan.notes, *_overruled(arguments)]
-    _check_cmake(plan, arguments["CMAKE"])
-    if "TREE" in arguments and "COMPILER" not in arguments:
-        compiler = tree.repaired(compiler, Path(arguments["TREE"]))
+    plan = make_plan(selection)
+    format = one_of(arguments.get("FORMAT", "cmake"), formats.FORMATS, "format")
+    text, changes = spelled(plan, format)
+    if format == "cmake":
+        _check_cmake(plan, arguments["CMAKE"])
+    is_picking = "TREE" in arguments and "COMPILER" not in arguments
+    inherited = plan.source == environment.DEFAULT and "INHERITED" in arguments
     return {
-        "architectures": plan.format("cmake") if plan else "",
-        "compiler": Path(compiler).as_posix(),
+        "architectures": text,
+        "capabilities": ";".join(map(str, plan.capabilities)),
+        "compiler": Path(
+            tree.repaired(compiler.path, Path(arguments["TREE"])) if is_picking else compiler.path
+        ).as_posix(),
+        "compiler_flags": "".join(os.environ.get("CUDACXX", "").partition(" -")[1:]),
         "toolkit": str(plan.toolkit),
-        "source": "CMAKE_CUDA_ARCHITECTURES" if given and not spec else plan.source,
-        **{kind: "\n".join(str(n) for n in notes if n.severity == kind) for kind in ("note", "warning")},
+        "source": _CACHED if given and not spec else "the parent project" if inherited else plan.source,
+        "files": ";".join(Path(file).as_posix() for file in preset_files(plan)),
+        **_said([*notes, *plan.notes, *changes, *(_overruled(arguments, selection) if given else ())]),
     }
 
 
-def _overruled(arguments: dict[str, str]) -> list[Diagnostic]:
+def _variables_from_cmake(arguments: Arguments) -> list[Diagnostic]:
+    """A -D variable beats the environment's, but it outlives the command that set it."""
+    notes = []
+    ignored = set(environment.SPEC_VARIABLES) - {arguments.get("VARIABLE")} if "NO_AMBIENT" in arguments else set()
+    for key, value in arguments.items():
+        if (name := key.removeprefix("ENV_")) == key:
+            continue
+        outside = os.environ.get(name, "")
+        if outside.strip() and outside.replace(";", " ").split() != value.split() and name not in ignored:
+            message = f"CMake's variable {name} ({value}) overrules the environment's ({outside})"
+            notes.append(warning("cmake-cache", message, f"remove it with cmake -U {name}"))
+        os.environ[name] = value
+    # So can a cached variable that merely comes first in the order.
+    order = [name for name in (arguments.get("VARIABLE"), *environment.SPEC_VARIABLES) if name and name not in ignored]
+    first, *others = [name for name in order if os.environ.get(name, "").strip()] or [""]
+    if f"ENV_{first}" in arguments and first != arguments.get("VARIABLE") and others:
+        notes.append(
+            warning(
+                "cmake-cache", f"CMake's variable {first} overrules {others[0]}", f"remove it with cmake -U {first}"
+            )
+        )
+    return notes
+
+
+def _given(arguments: Arguments, toolkit: Toolkit) -> str | None:
+    """What someone chose through CMake's own variables. Enabling CUDA also caches a list, which nobody chose."""
+    value = arguments.get("ARCHITECTURES")
+    if "BY_CMAKE" in arguments:
+        is_default = value == ("75" if toolkit.release >= (13, 0) else "52")
+        if is_default or (value or "").split() == os.environ.get("CUDAARCHS", "").replace(";", " ").split():
+            return None
+    if "OFF" in arguments:  # which tells CMake that the flags hold the targets
+        return names(formats.nvcc_flags(call.read(arguments.get("FLAGS", ""), [], "").targets(toolkit))) or None
+    return value
+
+
+def _overruled(arguments: Arguments, selection: Selection) -> list[Diagnostic]:
     """The cache outlives the command that filled it, so it must not win or lose unseen."""
-    if "ARCHITECTURES" not in arguments:
-        return []
-    help = "remove it with cmake -U CMAKE_CUDA_ARCHITECTURES"
+    help = f"remove it with cmake -U {_CACHED}"
     if "SPEC" in arguments:
-        return [warning("cmake-cache", "the project's SPEC overrules CMAKE_CUDA_ARCHITECTURES", help)]
-    variables = filter(os.environ.get, [arguments.get("VARIABLE", ""), *environment.SPEC_VARIABLES])
-    return [warning("cmake-cache", f"CMAKE_CUDA_ARCHITECTURES overrules {name}", help) for name in variables]
+        return [warning("cmake-cache", f"the project's SPEC overrules {_CACHED}", help)]
+    variables = [selection.variable or "", *(environment.SPEC_VARIABLES if selection.ambient else ())]
+    if losers := list(filter(os.environ.get, variables)):
+        return [warning("cmake-cache", f"{_CACHED} overrules {name}", help) for name in losers]
+    return [warning("cmake-cache", f"{_CACHED} is left from an earlier run", help)] if "BY_CMAKE" in arguments else []
+
+
+def _plan_of(architectures: str, arguments: Arguments) -> Plan:
+    return make_plan(Selection(architectures, dialect="cmake", nvcc=arguments["COMPILER"], ambient=False))
+
+
+def _subset(arguments: Arguments) -> Arguments:
+    whole = _plan_of(arguments["ARCHITECTURES"], arguments)
+    plan = whole.subset(arguments["SUBSET"])
+    _check_cmake(plan, arguments["CMAKE"])
+    sources = [value for key, value in arguments.items() if key.startswith("SOURCE_")]
+    return {
+        "architectures": plan.format("cmake") if plan else "",
+        "macros": ";".join(map(skipped_macro, sources)),
+        **_said(remark for remark in plan.notes if remark not in whole.notes),
+    }
+
+
+def _flags(arguments: Arguments) -> Arguments:
+    return {"flags": ";".join(formats.nvcc_flags(merged(_plan_of(arguments["ARCHITECTURES"], arguments).targets)))}
+
+
+def _without_targets(arguments: Arguments) -> Arguments:
+    return {"flags": call.Remover(call.TARGET_FLAGS).from_text(arguments.get("FLAGS", ""))}
+
+
+_QUESTIONS = {"select": _select, "subset": _subset, "flags": _flags, "without-targets": _without_targets}
+
+
+def _said(notes: Iterable[Diagnostic]) -> Arguments:
+    notes = worded(notes, _FRONT)
+    return {kind: "\n".join(str(n) for n in notes if n.severity == kind) for kind in ("note", "warning")}
 
 
 def _check_cmake(plan: Plan, version: str) -> None:

@@ -8,11 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 QUERY_TIMEOUT = 15.0
 MAX_OUTPUT = 16 << 20
+
+Result = TypeVar("Result")
+_RUNNING: dict[Child, threading.Thread] = {}
 
 
 class Outcome(NamedTuple):
@@ -72,25 +75,50 @@ class Child:
         return Outcome(self._output.decode(errors="replace"), failure)
 
     def __enter__(self) -> Child:
+        _RUNNING[self] = threading.current_thread()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._process:
-            return
-        if self._reader.is_alive() or self._process.returncode is None:
+        del _RUNNING[self]
+        self.end()
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+
+    def end(self) -> None:
+        if self._process and (self._reader.is_alive() or self._process.returncode is None):
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 if sys.platform == "win32":
                     self._process.kill()
                 else:
                     os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait(5)  # one stuck in the GPU driver cannot be reaped
-        assert self._process.stdin
-        self._process.stdin.close()
 
 
 def run(command: Sequence[str], timeout: float | None = None) -> Outcome:
     with Child(command) as child:
         return child.finish(timeout)
+
+
+def in_parallel(jobs: Sequence[Callable[[], Result]], workers: int) -> list[Result]:
+    """For jobs that wait on children. After a failure or Ctrl-C no more start, and those under way are ended."""
+    from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait  # slow to import
+
+    own: set[threading.Thread] = set()
+    with ThreadPoolExecutor(workers, initializer=lambda: own.add(threading.current_thread())) as pool:
+        futures = [pool.submit(job) for job in jobs]
+        try:
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for child, thread in list(_RUNNING.items()):
+                if thread in own:
+                    child.end()
+    return [future.result() for future in futures]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def which(name: str) -> list[str]:

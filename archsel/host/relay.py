@@ -27,7 +27,7 @@ def run(command: Sequence[str]) -> tuple[int, str]:
     signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)  # until they can be passed on
     child = os.posix_spawn(
         command[0],
-        command,
+        list(command),
         os.environ,
         file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)],
         setsigdef=PYTHON_IGNORES,

@@ -25,7 +25,8 @@ class Torch(NamedTuple):
     def matches(self, toolkit: Toolkit) -> bool:
         return self.cuda is not None and parse_cuda(self.cuda)[0] == toolkit.release[0]
 
-    def check(self, toolkit: Toolkit) -> None:
+    def check(self, toolkit: Toolkit, nvcc: str | None = None) -> None:
+        """`nvcc` is the one that torch will run, where that is known."""
         if not self.matches(toolkit):
             built = f"with CUDA {self.cuda}" if self.cuda else "without CUDA"
             message = f"torch {self.version} was built {built}, but {toolkit.nvcc or 'the toolkit'} is {toolkit}"
@@ -33,7 +34,7 @@ class Torch(NamedTuple):
             raise ArchselError("torch-mismatch", message, help)
         if not toolkit.nvcc:
             return
-        theirs, ours = nvcc_for(cuda_home()), compiler.folders(toolkit.nvcc).programs
+        theirs, ours = nvcc or nvcc_for(cuda_home()), compiler.folders(toolkit.nvcc).programs
         if not theirs or compiler.folders(theirs).programs != ours:
             message = f"the plan is for {toolkit.nvcc}, but torch will use {theirs or 'no nvcc'}"
             unset = ", and unset PYTORCH_NVCC" if os.environ.get("PYTORCH_NVCC") else ""
@@ -67,9 +68,9 @@ def cuda_home() -> str:
     return os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or guess
 
 
-def nvcc_for(home: str | None) -> str | None:
+def nvcc_for(home: str | None, with_ninja: bool = True) -> str | None:
     """The nvcc that torch will run. PYTORCH_NVCC may put a launcher, such as ccache, before it."""
-    if words := os.environ.get("PYTORCH_NVCC", "").split():
+    if with_ninja and (words := os.environ.get("PYTORCH_NVCC", "").split()):
         return shutil.which(next((word for word in words if "nvcc" in os.path.basename(word)), words[0]))
     return path if home and is_program(path := program(os.path.join(home, "bin"), "nvcc")) else None
 
