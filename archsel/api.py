@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from .diagnostics import ArchselError, ArchselWarning, Cure, Diagnostic, Front, worded, worded_errors
 from .host.nvcc import PathArgument
 from .plan.plan import Plan
-from .selection.plans import Selection, make_plan
+from .selection.plans import PathsArgument, Selection, make_plan, paths_of, selection_of
 from .spec.numbers import SpecArgument
 
 if TYPE_CHECKING:
     from .audit.check import CheckReport
+    from .audit.doctor_report import DoctorReport
     from .audit.inspect_report import InspectReport
 
 _CURES = {
@@ -47,6 +48,7 @@ def select(
     drop_unsupported: bool = False,
     ambient: bool = True,
     ptx: str | None = None,
+    fleet: PathsArgument = None,
 ) -> Plan:
     """The targets to build, checked against the toolkit. Never empty.
 
@@ -54,7 +56,20 @@ def select(
     TORCH_CUDA_ARCH_LIST, CUDA_ARCH_NAME, CUDAARCHS, `default`, Auto. `ambient=False` passes over the three shared ones.
     """
     selection = Selection(
-        spec, default, variable, minimum, prefer, dialect, cuda, nvcc, gpus, fallback, drop_unsupported, ambient, ptx
+        spec,
+        default,
+        variable,
+        minimum,
+        prefer,
+        dialect,
+        cuda,
+        nvcc,
+        gpus,
+        fallback,
+        drop_unsupported,
+        ambient,
+        ptx,
+        paths_of(fleet),
     )
     with worded_errors(front := _front(*Selection._fields)):
         plan = make_plan(selection)
@@ -73,7 +88,7 @@ def cub_flags(
 
     cub.checked(namespace)
     with worded_errors(front := _front("nvcc", "include_dirs")):
-        flags = cub.defines(cub.find(nvcc, _paths(include_dirs)), namespace, thrust)
+        flags = cub.defines(cub.find(nvcc, paths_of(include_dirs)), namespace, thrust)
     _warned(cub.pytorch_warnings(namespace), front)
     return flags
 
@@ -103,7 +118,7 @@ def check(
     from .audit.check import check
 
     with worded_errors(front := _front(*Selection._fields, "driver")):
-        report = check(Selection(spec, gpus=gpus, **selection), driver, level)
+        report = check(selection_of({"spec": spec, "gpus": gpus, **selection}), driver, level)
     report.notes = _warned(report.notes, front)
     return report
 
@@ -120,20 +135,36 @@ def inspect(
     cuda: object = None,
     sizes: bool = False,
     baseline: PathArgument | None = None,
+    fleet: PathsArgument = None,
 ) -> InspectReport:
     """The targets in built files, and whether they run on `gpus`. The report is true when every check holds."""
     from .audit.inspect import Inspection, inspect
 
     old = None if baseline is None else os.fspath(baseline)
-    asked = Inspection(_paths(paths), installed, _paths(only), gpus, driver, level, require, cuda, sizes, old)
+    asked = Inspection(
+        paths_of(paths), installed, paths_of(only), gpus, driver, level, require, cuda, sizes, old, paths_of(fleet)
+    )
     with worded_errors(front := _front(*Inspection._fields)):
         report = inspect(asked)
     report.notes = _warned(report.notes, front)
     return report
 
 
-def _paths(paths: PathArgument | Iterable[PathArgument]) -> list[str]:
-    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+def doctor(
+    environment: PathArgument | None = None,
+    *,
+    gpus: SpecArgument = None,
+    driver: str | float | None = None,
+    fleet: PathsArgument = None,
+    level: str = "partial",
+) -> DoctorReport:
+    """Whether each package of an environment runs on `gpus`, and the cure if not. It imports none of them."""
+    from .audit.doctor import doctor
+
+    with worded_errors(front := _front("gpus", "driver")):
+        report = doctor(None if environment is None else os.fspath(environment), gpus, driver, paths_of(fleet), level)
+    report.notes = _warned(report.notes, front)
+    return report
 
 
 def _warned(notes: Iterable[Diagnostic], front: Front) -> tuple[Diagnostic, ...]:

@@ -15,7 +15,7 @@ CHECK_FAILED, BAD_INPUT, UNDETERMINED = 1, 2, 3
 _CODES = {
     CHECK_FAILED: """unsupported-target unsupported-gpu below-minimum empty-plan preset-lacks-toolkit old-toolkit
         old-cub old-cmake torch-mismatch host-compiler mixed-toolkit compile-failed""",
-    UNDETERMINED: """no-nvcc broken-nvcc no-gpu no-cub no-torch no-gpu-code no-decompressor no-environment
+    UNDETERMINED: """no-nvcc broken-nvcc no-gpu no-cub no-torch no-gpu-code no-decompressor
         no-cluster unknown-node""",
 }
 _EXIT_CODES = {code: exit_code for exit_code, codes in _CODES.items() for code in codes.split()}

@@ -87,7 +87,7 @@ class CheckReport(Report):
 def check(selection: Selection, driver: object, level: object) -> CheckReport:
     least = Verdict.level(level, Verdict.JIT)
     spec = chosen_spec(selection)
-    machines, notes = find_machines(selection.gpus, driver)
+    machines, notes = find_machines(selection.gpus, driver, selection.fleet)
     is_chart = {machine.gpu for machine in machines} >= set(products.every_gpu())
     plan = _plan(spec, selection, None if is_chart else machines)
     code = Code.of(plan.targets, plan.toolkit.release if plan.toolkit else None)

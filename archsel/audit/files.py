@@ -16,7 +16,7 @@ from .advice import Code
 from .binaries import FileAssessment, Kernels
 
 _NVIDIA_LIBRARY = r"""(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cupti|cufile|cudss|custatevec|nccl|npp
-    |nvjpeg|nvshmem|nvrtc|nvjitlink|nvperf|nvinfer|nvcomp|nvblas|cudadevrt)[\w-]*\.(so|dll|a)\b"""
+    |nvjpeg|nvshmem|nvrtc|nvjitlink|nvperf|nvinfer|nvcomp|nvblas|cudadevrt|checkpoint(?=\.)|pcsampling)[\w-]*\.(so|dll|a)\b"""
 _CUDA_VERSION = r"(?i)(?<![a-z])(cuda|cu)[_-]?(8|9|1[0-9])([._]?[0-9]|x)?(?![0-9])"
 
 

@@ -40,6 +40,7 @@ class Inspection(NamedTuple):
     cuda: object = None
     sizes: bool = False
     baseline: str | None = None
+    fleet: Sequence[str] = ()
 
 
 class _Seen(NamedTuple):
@@ -54,9 +55,10 @@ def inspect(asked: Inspection, progress: Callable[[str], None] | None = None) ->
     level = Verdict.level(asked.level, Verdict.PARTIAL)
     if not asked.paths and not asked.installed:
         raise ArchselError("bad-argument", "there is nothing to inspect", ("give a path", Cure.INSTALLED))
-    if asked.gpus is None and (asked.driver or level != Verdict.PARTIAL):
+    is_judging = asked.gpus is not None or bool(asked.fleet)
+    if not is_judging and (asked.driver or level != Verdict.PARTIAL):
         raise ArchselError("bad-argument", "a driver or a level was given, but no GPU to judge", [Cure.GPU])
-    machines, machine_notes = ([], []) if asked.gpus is None else find_machines(asked.gpus, asked.driver)
+    machines, machine_notes = find_machines(asked.gpus, asked.driver, asked.fleet) if is_judging else ([], [])
     required, spec_notes = ([], []) if asked.require is None else _required(asked.require, asked.cuda)
     old = None if asked.baseline is None else baseline.read(asked.baseline, asked.only, progress)
     checking = bool(machines or required or old)

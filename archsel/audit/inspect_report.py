@@ -13,7 +13,7 @@ from ..cuda.targets import dotted, version_text
 from ..diagnostics import Diagnostic
 from ..text import counted, names, printable, table
 from .files import Examined
-from .report import Report
+from .report import Report, plain
 from .sizes import Size, amount, sizes_table
 
 _MOST_LISTED = 20
@@ -108,13 +108,6 @@ class InspectReport(Report):
     def _label(self, machine: Machine, gpu: str) -> str:
         differ = len({each.driver for each in self._machines}) > 1
         return f"{gpu}@{machine.driver_text}" if differ and machine.driver else gpu
-
-
-def plain(value: object) -> Any:
-    """Named tuples as JSON has them."""
-    if hasattr(value, "_asdict"):
-        return {key: plain(field) for key, field in value._asdict().items()}
-    return list(map(plain, value)) if isinstance(value, tuple) else value
 
 
 def _file_report(file: Examined) -> FileReport:

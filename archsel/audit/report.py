@@ -36,3 +36,10 @@ class Report(ABC):
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+def plain(value: object) -> Any:
+    """Named tuples as JSON has them."""
+    if hasattr(value, "_asdict"):
+        return {key: plain(field) for key, field in value._asdict().items()}
+    return list(map(plain, value)) if isinstance(value, tuple) else value

@@ -18,7 +18,7 @@ from ..plan.formats import nvcc_flags
 from ..plan.picks import merged
 from ..plan.plan import Plan
 from ..probe import cub
-from ..selection.plans import Selection, make_plan
+from ..selection.plans import Selection, make_plan, selection_of
 from ..spec.numbers import SpecArgument
 from ..text import listed, names, quoted
 from .defines import skipped_macro
@@ -66,7 +66,7 @@ def take_choice(
         if not any(matches(source, [pattern]) for source in cuda_sources(sources)):
             message = f"the pattern {quoted(pattern)} in subsets matches no .cu source of {name}"
             raise ArchselError("bad-argument", message, f"they are {listed(cuda_sources(sources)) or 'none'}")
-    return Choice(Selection(**selection), plan, subset, subsets or {}, cub_namespace)
+    return Choice(selection_of(selection), plan, subset, subsets or {}, cub_namespace)
 
 
 def refuse_unknown(what: str, unknown: Iterable[str]) -> None:

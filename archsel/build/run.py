@@ -28,6 +28,7 @@ _LIKELY_REASONS = (
     "nothing was out of date, so any old objects remain: clean the build",
     "pip or uv took a prebuilt or cached wheel: add --no-binary NAME and --no-cache-dir",
     "the build names nvcc by an absolute path, or cached one: pass it NVCC=nvcc, or remove CMake's build folder",
+    "ccache had every object, for these same targets, and all is well",
 )
 
 
@@ -52,7 +53,7 @@ def prepare(selection: Selection, command: Sequence[str]) -> Plan:
         )
     plan = make_plan(selection._replace(nvcc=compiler, fallback="none"))
     notes = [remark for remark in plan.notes if remark.code != "extra-targets"]  # the stand-in takes those out
-    if plan.source in environment.SPEC_VARIABLES and selection.gpus is None:
+    if plan.source in environment.SPEC_VARIABLES and selection.gpus is None and not selection.fleet:
         from ..host import gpus  # containers preset these variables
 
         notes += unserved(plan, list(map(Machine, gpus.detect().gpus)))

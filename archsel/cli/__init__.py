@@ -15,7 +15,14 @@ from .. import __version__
 from ..diagnostics import BAD_INPUT, ArchselError
 from .output import front_of, remark
 
-COMMANDS = ("run", "flags", "detect", "cub", "smoke", "presets", "cmake-dir", "check", "inspect", "matrix")
+GROUPS = {
+    "When something does not run": ("doctor", "detect"),
+    "To build someone else's project": ("run",),
+    "To build your own": ("flags", "presets", "cub", "cmake-dir"),
+    "To check a spec, a build or a release": ("check", "inspect", "smoke", "matrix"),
+    "For a cluster": ("fleet",),
+}
+COMMANDS = [name for names in GROUPS.values() for name in names]
 
 
 class _Commands(click.Group):
@@ -27,6 +34,12 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in GROUPS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(f"{command.name:<9}", command.get_short_help_str(90)) for command in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.freeze()  # spares the collector a walk over every loaded module at exit
@@ -62,6 +75,8 @@ def main() -> None:
     Exit codes: 0 fine, 1 a check failed or the toolkit cannot build the spec, 2 bad input, 3 could not be determined.
 
     \b
-    Example:
+    Examples:
+      archsel doctor
+      archsel run -- pip install --no-build-isolation .
       archsel flags "8.0 8.6+PTX"
     """

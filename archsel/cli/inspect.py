@@ -15,6 +15,7 @@ from .output import finish, progress
 @click.option("--only", metavar="GLOB", multiple=True, help="Read only the files that match. Repeatable.")
 @options.gpu
 @options.driver
+@options.fleet
 @options.level("partial", "jit", "native")
 @click.option("--require", metavar="SPEC", help="Fail when a file with kernels lacks one of these targets.")
 @click.option("--cuda", metavar="X.Y", help="The toolkit that keywords and presets in --require stand for.")

@@ -13,7 +13,7 @@ from ..matrix import github
 from ..matrix.check import check
 from ..matrix.file import load
 from ..matrix.report import MatrixReport
-from ..text import table
+from ..text import printable, table
 from . import options
 from .output import finish, print_json, progress, remark
 
@@ -37,18 +37,30 @@ def command() -> None:
 
 
 @command.command("check")
-@_file
+@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE...")
 @_format
 @options.as_json
-def check_command(file: str, format: str, as_json: bool) -> None:
+def check_command(files: list[str], format: str, as_json: bool) -> None:
     """Check that each cell builds and keeps its promises.
 
     \b
     Example:
       archsel matrix check matrix.yaml
     """
-    with _annotating_errors(format):
-        _finish(check(load(file)), format, as_json)
+    if as_json and len(files) > 1:
+        raise ArchselError("bad-argument", "--json gives one document, so it takes one file")
+    worst = 0
+    for file in files:
+        if len(files) > 1:
+            click.echo(github.log_text(printable(f"== {file}")))
+        try:
+            with _annotating_errors(format):
+                _finish(check(load(file)), format, as_json)
+        except SystemExit as end:
+            if not isinstance(end.code, int) or end.code >= 128:  # a signal
+                raise
+            worst = max(worst, end.code)
+    sys.exit(worst)
 
 
 @command.command("emit")
@@ -97,9 +109,10 @@ def _annotating_errors(format: str) -> Iterator[None]:
     try:
         yield
     except ArchselError as error:
-        if format != "github":
-            raise
-        _annotate(error.diagnostic, to_stderr=True)
+        if format == "github":
+            _annotate(error.diagnostic, to_stderr=True)
+        else:
+            remark(error.diagnostic)
         sys.exit(error.exit_code)
 
 

@@ -25,6 +25,12 @@ gpu = click.option(
     callback=lambda _, __, gpus: list(gpus) or None,
     help="A capability or product, perhaps with its driver (V100@535); auto is this machine. Repeatable.",
 )
+fleet = click.option(
+    "--fleet", metavar="SOURCE", multiple=True, help="A cluster's machines: slurm, kubernetes, a file or -. Repeatable."
+)
+srun_args = click.option(
+    "--srun-arg", "srun_args", metavar="ARG", multiple=True, help="One more argument for srun. Repeatable."
+)
 driver = click.option(
     "--driver",
     metavar="VERSION",
@@ -47,6 +53,7 @@ def selection(command: Command) -> Command:
             cuda,
             nvcc,
             gpu,
+            fleet,
             click.option("--dialect", type=click.Choice(DIALECTS, False), help="Whose meaning the spec has."),
             click.option("--default", metavar="SPEC", help="The project's list, cut to the toolkit."),
             click.option("--variable", metavar="NAME", help="The project's own environment variable."),

@@ -56,15 +56,18 @@ def print_json(document: Mapping[str, object]) -> None:
     click.echo(json_text({"schema": 1, **document}))
 
 
-def finish(report: Report, as_json: bool) -> NoReturn:
+def finish(
+    report: Report, as_json: bool, failing_code: int = CHECK_FAILED, already_said: Iterable[Diagnostic] = ()
+) -> NoReturn:
     """A failed check still prints its report, and the failures are part of it."""
     report.notes = in_own_words(report.notes)
     if as_json:
         print_json(report.to_dict())
     else:
         click.echo(str(report))
-    remark(*(note for note in report.notes if note.severity != "error"))
-    sys.exit(0 if report else CHECK_FAILED)
+    said = in_own_words(already_said)
+    remark(*(note for note in report.notes if note.severity != "error" and note not in said))
+    sys.exit(0 if report else failing_code)
 
 
 @contextmanager

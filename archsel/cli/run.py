@@ -14,6 +14,7 @@ from .output import remark
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.option("--spec", metavar="SPEC", help="The targets. Default: the usual variables, else this machine's GPUs.")
 @options.gpu
+@options.fleet
 @options.nvcc
 @options.cub_namespace
 @click.option("--verbose", is_flag=True, help="List every call of nvcc afterwards.")

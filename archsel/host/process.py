@@ -32,8 +32,10 @@ class Outcome(NamedTuple):
 class Child:
     """A process that runs while the caller does other work. Leaving the `with` block ends it."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        self._output = b""
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str] | None = None, most_output: int = MAX_OUTPUT
+    ) -> None:
+        self._output, self._most_output = b"", most_output
         self._process: subprocess.Popen[bytes] | None = None
         try:
             self._process = subprocess.Popen(
@@ -53,23 +55,29 @@ class Child:
     def _read(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout
         with process.stdout:
-            self._output = process.stdout.read(MAX_OUTPUT + 1)
-        if len(self._output) <= MAX_OUTPUT:
+            self._output = process.stdout.read(self._most_output + 1)
+        if len(self._output) <= self._most_output:
             process.wait()
+
+    def _write(self, process: subprocess.Popen[bytes], data: bytes) -> None:
+        assert process.stdin
+        with contextlib.suppress(OSError, ValueError), process.stdin:  # it may have exited already
+            process.stdin.write(data)
 
     def finish(self, timeout: float | None = None, stdin: bytes = b"") -> Outcome:
         if not self._process:
             return Outcome("", self._start_failure)
         timeout = timeout or QUERY_TIMEOUT
-        assert self._process.stdin
-        with contextlib.suppress(OSError), self._process.stdin:  # it may have exited already
-            self._process.stdin.write(stdin)
+        if stdin:  # the child may never read it, and the timeout must still hold
+            threading.Thread(target=self._write, args=[self._process, stdin], daemon=True).start()
+        else:
+            self._write(self._process, b"")
         self._reader.join(timeout)
         code = self._process.returncode
         if self._reader.is_alive():
             failure = f"gave no answer in {timeout:g} s"
-        elif len(self._output) > MAX_OUTPUT:
-            failure = f"printed more than {MAX_OUTPUT >> 20} MB"
+        elif len(self._output) > self._most_output:
+            failure = f"printed more than {self._most_output >> 20} MB"
         else:
             failure = "" if code == 0 else f"crashed with signal {-code}" if code < 0 else f"exited with {code}"
         return Outcome(self._output.decode(errors="replace"), failure)
@@ -81,8 +89,8 @@ class Child:
     def __exit__(self, *_: object) -> None:
         del _RUNNING[self]
         self.end()
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
+        if self._process:
+            self._write(self._process, b"")
 
     def end(self) -> None:
         if self._process and (self._reader.is_alive() or self._process.returncode is None):

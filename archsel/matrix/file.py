@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Collection, Iterator
 from functools import cache
@@ -16,6 +17,7 @@ from ..cuda.drivers import Driver, parse_driver
 from ..cuda.machines import Machine
 from ..cuda.versions import catalog_toolkit
 from ..diagnostics import ArchselError, Diagnostic, Place, Span, did_you_mean, warning
+from ..selection.machines import fleet_machines
 from ..spec.gpus import driver_doubts, parse_machines
 from ..spec.numbers import split_capabilities
 from ..text import quoted
@@ -171,7 +173,9 @@ def _exclusion(node: Node, keys: Collection[str]) -> Rule:
 
 
 def _promise(node: Node, keys: Collection[str]) -> tuple[Promise, list[Diagnostic]]:
-    fields = node.mapping("a promise", ["gpus", "level", "when", "driver", "files"], ["gpus"])
+    fields = node.mapping("a promise", ["gpus", "fleet", "level", "when", "driver", "files"])
+    if "gpus" not in fields and "fleet" not in fields:
+        raise node.fault("a promise has no `gpus`", "give it `gpus`, or `fleet` with a file")
     level, driver = Verdict.JIT, None
     if "level" in fields:
         with fields["level"].blamed():
@@ -179,7 +183,12 @@ def _promise(node: Node, keys: Collection[str]) -> tuple[Promise, list[Diagnosti
     if "driver" in fields:
         with fields["driver"].blamed():
             driver = parse_driver(fields["driver"].text("driver"))
-    machines, notes = _machines(fields["gpus"], driver)
+    machines, notes = _machines(fields["gpus"], driver) if "gpus" in fields else ((), [])
+    if "fleet" in fields:
+        folder = os.path.dirname(node.place.file) or os.curdir  # so that no name asks a live cluster
+        with fields["fleet"].blamed():
+            more, remarks = fleet_machines([os.path.join(folder, fields["fleet"].text("fleet"))], driver)
+        machines, notes = tuple(dict.fromkeys([*more, *machines])), [*notes, *remarks]
     promise = Promise(_rule("promise", node, fields, keys), machines, level, _patterns(fields, "files", None))
     return promise, [remark.at(node.place) for remark in [*notes, *driver_doubts(machines)]]
 

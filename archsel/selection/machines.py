@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..cuda.drivers import Driver, parse_driver
 from ..cuda.machines import Machine
 from ..diagnostics import ArchselError, Cure, Diagnostic, note, warning
@@ -10,15 +12,26 @@ from ..spec.gpus import Machines, driver_doubts, every_machine, parse_machines
 from ..spec.numbers import SpecArgument, as_text
 
 
-def find_machines(names: SpecArgument, driver: object = None) -> Machines:
-    """With no names, this machine's."""
+def find_machines(names: SpecArgument, driver: object = None, fleet: Sequence[str] = ()) -> Machines:
+    """With no names and no fleet, this machine's. `driver` serves those that have none."""
     given, notes = _driver(driver)
-    machines, remarks = parse_machines("auto" if names is None else as_text(names), given, _keyword)
+    text = as_text(names) if names is not None or fleet else "auto"
+    machines, remarks = parse_machines(text, given, _keyword) if text or not fleet else ([], [])
     if given:
         remarks = [remark for remark in remarks if remark.code != "unknown-driver"]
     elif here := next((machine.driver for machine in machines if machine.seen), None):
         machines = [machine._replace(driver=machine.driver or here) for machine in machines]  # as if plugged in here
+    if fleet:
+        of_fleet, more = fleet_machines(fleet, given)
+        machines, remarks = list(dict.fromkeys([*of_fleet, *machines])), [*remarks, *more]
     return machines, [*notes, *remarks, *driver_doubts(machines)]
+
+
+def fleet_machines(sources: Sequence[str], driver: Driver | None) -> Machines:
+    from ..fleet.sources import load_whole  # YAML and JSON are slow to import
+
+    fleet = load_whole(sources)
+    return [machine._replace(driver=machine.driver or driver) for machine in fleet.machines], fleet.notes
 
 
 def _driver(value: object) -> tuple[Driver | None, list[Diagnostic]]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..cuda import coverage, versions
 from ..cuda.machines import Detection, Machine
@@ -20,6 +21,8 @@ from ..spec.expand import Host, Loaded
 from ..spec.grammar import Spec, parse
 from ..spec.numbers import SpecArgument, as_text, parse_minimum
 from ..text import names
+
+PathsArgument = PathArgument | Iterable[PathArgument] | None
 
 
 class Selection(NamedTuple):
@@ -38,6 +41,17 @@ class Selection(NamedTuple):
     drop_unsupported: bool = False
     ambient: bool = True
     ptx: str | None = None
+    fleet: Sequence[str] = ()
+
+
+def paths_of(paths: PathsArgument) -> list[str]:
+    """From Python, one path or several."""
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths or ())]
+
+
+def selection_of(arguments: Mapping[str, Any]) -> Selection:
+    """From the keyword arguments of a Python front."""
+    return Selection(**{**arguments, "fleet": paths_of(arguments.get("fleet"))})
 
 
 def make_plan(selection: Selection) -> Plan:
@@ -106,10 +120,10 @@ def unserved(plan: Plan, machines: Sequence[Machine]) -> list[Diagnostic]:
 
 
 def _named_machines(selection: Selection) -> tuple[list[Machine] | None, list[Diagnostic]]:
-    if selection.gpus is None:
+    if selection.gpus is None and not selection.fleet:
         return None, []
-    if not (text := as_text(selection.gpus)):
+    if not (text := as_text(selection.gpus)) and not selection.fleet:
         return [], []
     from .machines import find_machines  # the table of products is slow to load
 
-    return find_machines(text)
+    return find_machines(text, None, selection.fleet)

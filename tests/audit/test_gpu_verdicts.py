@@ -1,5 +1,6 @@
 """Holds the predictions to what the real driver does."""
 
+import base64
 import json
 import sys
 
@@ -18,19 +19,24 @@ SPECS = """7.5; 8.0 8.6 8.9; 9.0; 9.0a; 9.0 9.0a; 9.0(8.0); 10.0; 10.0f+PTX; 12.
 compute_89 compute_100; compute_90 compute_90a; compute_80 compute_90a; 8.9+PTX 9.0; 9.0 compute_90a; All"""
 
 
+def launched(fatbin, kernel):
+    job = json.dumps([[base64.b64encode(fatbin.read_bytes()).decode(), [kernel]]])
+    said = run(*workers.command("libcuda", "launch"), input=job, env=DRIVER_SETTINGS).stdout
+    return json.loads(said.partition(workers.MARK)[2])["gpus"][0]
+
+
 @pytest.mark.parametrize("spec", [spec.strip() for spec in SPECS.split(";")])
 def test_check_predicts_the_image(spec, tmp_path):
     fatbin = tmp_path / "k.fatbin"
     run(NVCC, *gencode(spec), "-fatbin", ROOT / "archsel/probe/half.cu", "-o", fatbin)
-    job = json.dumps({str(fatbin): ["smoke_image"]})
-    said = run(*workers.command("libcuda", "launch"), input=job, env=DRIVER_SETTINGS).stdout
-    actual = json.loads(said.partition(workers.MARK)[2])["gpus"][0]
+    actual = launched(fatbin, "smoke_image")
     predicted = archsel.check(spec).gpus[0]
     assert archsel.inspect(fatbin, gpus="auto").files[0].gpus[0].target == predicted.target
     if predicted.verdict == "none":
         assert actual["error"] == "CUDA_ERROR_NO_BINARY_FOR_GPU"
     else:
-        (module,), (number, _, suffix) = actual["modules"], (tmp_path / "smoke_image.0").read_bytes()[:3]
+        (module,) = actual["modules"]
+        number, _, suffix = base64.b64decode(module["outputs"]["smoke_image"])[:3]
         image = f"compute_{number}" if module["jit"] else f"sm_{module['binary']}"
         assert predicted.target == image + chr(suffix).strip("\0")
 
@@ -68,10 +74,7 @@ def test_the_jit_variables(variable, value, monkeypatch, tmp_path):
     for spec in (own, "compute_75", f"{own}+PTX"):
         fatbin = tmp_path / "k.fatbin"
         run(NVCC, *gencode(spec), "-fatbin", write("k.cu", KERNEL), "-o", fatbin)
-        said = run(
-            *workers.command("libcuda", "launch"), input=json.dumps({str(fatbin): ["smoke_one"]}), env=DRIVER_SETTINGS
-        )
-        actual = json.loads(said.stdout.partition(workers.MARK)[2])["gpus"][0]
+        actual = launched(fatbin, "smoke_one")
         ran = "none" if "error" in actual else "jit" if actual["modules"][0]["jit"] else "native"
         assert (
             archsel.check(spec).gpus[0].verdict == archsel.inspect(fatbin, gpus="auto").files[0].gpus[0].verdict == ran

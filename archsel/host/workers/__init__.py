@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from ..process import Outcome
@@ -18,6 +19,15 @@ TIMEOUT = 30.0
 
 def command(script: str, *arguments: str) -> list[str]:
     return [sys.executable, os.path.join(os.path.dirname(__file__), f"{script}.py"), MARK, *arguments]
+
+
+def command_elsewhere(script: str, env: Mapping[str, str], *arguments: str) -> list[str]:
+    """For another machine, which may have neither these files nor this Python."""
+    python, path, *rest = command(script, *arguments)
+    choose = '[ -x "$0" ] && exec "$0" "$@"; exec python3 "$@"'
+    settings = [f"{name}={value}" for name, value in env.items()]
+    with open(path, encoding="utf-8") as source:
+        return ["env", *settings, "sh", "-c", choose, python, "-I", "-c", source.read(), *rest]
 
 
 def answer(outcome: Outcome) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """Speaks to the CUDA driver API. The modes are "start", "list" and "launch".
 
-"launch" starts the driver, then reads from stdin a JSON object of fatbin paths to kernel names. Each kernel takes
-one pointer to THREADS 16-bit values, which are saved beside the fatbin as KERNEL.GPU_INDEX.
+"launch" starts the driver, then reads from stdin a JSON list of pairs: a fatbin in base64, and its kernels' names.
+Each kernel takes one pointer to THREADS 16-bit values, which come back in base64.
+
+It also runs on a cluster's nodes, so it must work with Python 3.6, which evaluates annotations.
 """
 
+import base64
 import ctypes
 import json
 import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
-from pathlib import Path
 from typing import Any
 
 BLOCK = 256
@@ -28,7 +30,8 @@ class Driver:
         self.library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
     def call(self, function: str, *arguments: object) -> None:
-        if status := getattr(self.library, function)(*arguments):
+        status = getattr(self.library, function)(*arguments)
+        if status:
             name = c_char_p()
             self.library.cuGetErrorName(status, byref(name))
             raise DriverError(name.value.decode() if name.value else f"CUDA error {status}")
@@ -43,11 +46,11 @@ class Driver:
         self.call(function, byref(result), *arguments)
         return result
 
-    def cuda(self) -> list[int]:
+    def cuda(self) -> "list[int]":
         version = self.number("cuDriverGetVersion")
         return [version // 1000, version % 1000 // 10]
 
-    def devices(self) -> list[int]:
+    def devices(self) -> "list[int]":
         try:
             self.call("cuInit", 0)
         except DriverError as error:
@@ -56,7 +59,7 @@ class Driver:
             raise
         return [self.number("cuDeviceGet", index) for index in range(self.number("cuDeviceGetCount"))]
 
-    def describe(self, device: int) -> dict[str, Any]:
+    def describe(self, device: int) -> "dict[str, Any]":
         name = create_string_buffer(256)
         self.call("cuDeviceGetName", name, len(name), device)
         major, minor = (
@@ -64,25 +67,27 @@ class Driver:
         )
         return {"capability": major * 10 + minor, "name": name.value.decode(errors="replace")}
 
-    def launch(self, fatbin: Path, kernels: list[str], index: int) -> dict[str, Any]:
+    def launch(self, fatbin: bytes, kernels: "list[str]") -> "dict[str, Any]":
         # The log stays empty unless the driver compiles PTX, provided that its cache is off and loading is eager.
         log = create_string_buffer(4096)
         options = (c_int * 3)(JIT_INFO_LOG, JIT_INFO_LOG_SIZE, JIT_LOG_VERBOSE)
         values = (c_void_p * 3)(ctypes.addressof(log), len(log), 1)
-        module = self.handle("cuModuleLoadDataEx", fatbin.read_bytes(), len(options), options, values)
+        module = self.handle("cuModuleLoadDataEx", fatbin, len(options), options, values)
         memory, result = c_uint64(), create_string_buffer(2 * THREADS)
         self.call("cuMemAlloc_v2", byref(memory), c_size_t(len(result)))
         parameters = (c_void_p * 1)(ctypes.addressof(memory))
+        outputs = {}
         for kernel in kernels:
             function = self.handle("cuModuleGetFunction", module, kernel.encode())
             self.call("cuMemsetD8_v2", memory, 0, c_size_t(len(result)))
             self.call("cuLaunchKernel", function, BLOCK, 1, 1, BLOCK, 1, 1, 0, None, parameters, None)
             self.call("cuMemcpyDtoH_v2", result, memory, c_size_t(len(result)))
-            fatbin.with_name(f"{kernel}.{index}").write_bytes(result.raw)
-        return {"jit": b"ptxas" in log.value, "binary": self.number("cuFuncGetAttribute", BINARY_VERSION, function)}
+            outputs[kernel] = base64.b64encode(result.raw).decode()
+        binary = self.number("cuFuncGetAttribute", BINARY_VERSION, function)
+        return {"jit": b"ptxas" in log.value, "binary": binary, "outputs": outputs}
 
 
-def start(driver: Driver) -> dict[str, Any]:
+def start(driver: Driver) -> "dict[str, Any]":
     answer: dict[str, Any] = {}
     try:
         answer["cuda"] = driver.cuda()
@@ -92,7 +97,7 @@ def start(driver: Driver) -> dict[str, Any]:
     return answer
 
 
-def ask(mode: str) -> dict[str, Any]:
+def ask(mode: str) -> "dict[str, Any]":
     driver = Driver()
     if mode == "start":
         return start(driver)
@@ -109,7 +114,7 @@ def ask(mode: str) -> dict[str, Any]:
         for index, context in contexts.items():
             try:
                 driver.call("cuCtxSetCurrent", context)
-                gpus[index]["modules"] = [driver.launch(Path(path), kernels, index) for path, kernels in job.items()]
+                gpus[index]["modules"] = [driver.launch(base64.b64decode(fatbin), kernels) for fatbin, kernels in job]
             except DriverError as error:
                 gpus[index]["error"] = str(error)
     return {"cuda": cuda, "gpus": gpus}

@@ -1,0 +1,149 @@
+"""One package's verdict on each machine, from its modules."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..binary.container import Container
+from ..binary.found import Binary, Broken, Unread
+from ..binary.walk import Reading, walk_files
+from ..cuda import coverage
+from ..cuda.coverage import Verdict
+from ..cuda.machines import Machine
+from ..cuda.targets import Pair, Target, dotted
+from ..diagnostics import Diagnostic, warning
+from ..host.packages import Package, normal
+from ..text import listed
+from .advice import Code
+from .binaries import FileAssessment, Kernels
+from .files import family, is_nvidias
+
+_TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
+
+
+class Module(NamedTuple):
+    path: str
+    targets: frozenset[Target]
+    toolkit: Pair | None  # known only for an extension of torch
+    assessments: dict[Machine, FileAssessment]
+
+    @property
+    def is_optional(self) -> bool:
+        return all(target.arch.suffix for target in self.targets)
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    reason: str
+    failing: Sequence[Module]  # those with the worst verdict
+    code: Code
+
+
+class Judged(NamedTuple):
+    package: Package
+    modules: list[Module]
+    notes: list[Diagnostic]  # of files that could not be read
+
+    @property
+    def is_torch(self) -> bool:
+        return any(os.path.basename(module.path) in _TORCHS_MAIN for module in self.modules)
+
+    @property
+    def is_nvidias(self) -> bool:
+        return _is_nvidias(self.package) or all(is_nvidias(module.path) for module in self.modules)
+
+    @property
+    def targets(self) -> list[Target]:
+        return sorted({target for module in self.modules for target in module.targets})
+
+    def on(self, machine: Machine) -> Outcome:
+        def verdict(module: Module) -> Verdict:
+            return module.assessments[machine].verdict
+
+        alternatives = defaultdict(list)
+        for module in self.modules:
+            alternatives[family(module.path)].append(module)
+        loaded = [max(group, key=verdict) for group in alternatives.values()]
+        needed = [m for m in loaded if not m.is_optional or coverage.chosen(m.targets, machine.capability)] or loaded
+        if self.is_nvidias:
+            needed = [max(needed, key=verdict)]
+        main = [module for module in needed if os.path.basename(module.path) in _TORCHS_MAIN and not verdict(module)]
+        worst = min(map(verdict, needed))
+        failing = main or [module for module in needed if verdict(module) == worst]
+        code = Code(
+            [images for module in failing for images in module.assessments[machine].deciding],
+            frozenset(target for module in failing for target in module.targets),
+        )
+        if worst <= Verdict.PARTIAL and any(map(verdict, needed)) and not main:
+            short = [module for module in needed if verdict(module) <= Verdict.PARTIAL]
+            names = listed((os.path.basename(module.path) for module in short), 3)
+            return Outcome(Verdict.PARTIAL, f"{'some kernels in ' if worst else ''}{names} cannot run", short, code)
+        return Outcome(worst, _reason(worst, failing[0].assessments[machine], code, machine), failing, code)
+
+
+def judge(package: Package, machines: Sequence[Machine], progress: Callable[[str], None] | None) -> Judged:
+    modules, notes = [], []
+    whole = Reading(archives=False, pool="where it decides", progress=progress)
+    theirs = [file for file in package.files if _is_nvidias(package) or is_nvidias(file)]
+    readings = [([file for file in package.files if file not in theirs], whole)]
+    readings += [
+        ([file], whole._replace(pool="always", enough=_some_image_fits(machines))) for file in _distinct(theirs)
+    ]
+    for files, reading in readings:
+        for found in walk_files(files, package.name, reading):
+            if isinstance(found, Binary):
+                modules.append(_module(found, machines, is_pool=bool(reading.enough)))
+            elif isinstance(found, Broken):
+                notes.append(warning("unread-file", f"{package}: {found.error.diagnostic.message}", "reinstall it"))
+            elif isinstance(found, Unread) and found.why.startswith("not the format"):  # others are for other systems
+                notes.append(warning("unread-file", f"{package}: {found.path} is {found.why}", "reinstall it"))
+    return Judged(package, modules, notes)
+
+
+def _is_nvidias(package: Package) -> bool:
+    return normal(package.name).startswith("nvidia-") or package.name == "nvidia"
+
+
+def _distinct(files: Sequence[str]) -> list[str]:
+    return list({os.path.realpath(file): file for file in reversed(files)}.values())
+
+
+def _some_image_fits(machines: Sequence[Machine]) -> Callable[[Container], bool]:
+    """NVIDIA's libraries hold code for each GPU on purpose, so the first machine code that fits settles it."""
+    waiting = set(machines)
+
+    def is_enough(container: Container) -> bool:
+        fitting = [
+            machine for machine in waiting if coverage.assess(container.images, machine).verdict == Verdict.NATIVE
+        ]
+        if fitting and container.has_kernels:
+            waiting.difference_update(m for m in fitting if coverage.assess(container.images_for(m.driver), m).verdict)
+        return not waiting
+
+    return is_enough
+
+
+def _module(binary: Binary, machines: Sequence[Machine], is_pool: bool) -> Module:
+    kernels = Kernels(binary._replace(registered=(), pool=binary.containers) if is_pool else binary)
+    assessments = {machine: kernels.assess(machine, spare_optional=True) for machine in machines}
+    is_extension = binary.uses_torch and not os.path.basename(binary.path).startswith("libtorch")
+    return Module(binary.path, kernels.targets, binary.toolkit if is_extension else None, assessments)
+
+
+def _reason(verdict: Verdict, found: FileAssessment, code: Code, machine: Machine) -> str:
+    if verdict == Verdict.JIT and found.target:
+        return f"compiles {found.target.arch.dotted}'s PTX on first use"
+    if verdict == Verdict.NATIVE or not code.targets or coverage.chosen(code.targets, machine.capability):
+        return found.reason
+    ordered = sorted(code.targets, key=lambda target: target.arch)
+    span = " to ".join(dict.fromkeys([ordered[0].arch.dotted, ordered[-1].arch.dotted]))
+    between = (
+        f", but not {dotted(machine.capability)}"
+        if ordered[0].arch.number < machine.capability < ordered[-1].arch.number
+        else ""
+    )
+    lacks_ptx = ordered[0].arch.number < machine.capability and not any(target.is_ptx for target in ordered)
+    return f"built for {span}{between}{', with no PTX' if lacks_ptx else ''}"

@@ -1,0 +1,88 @@
+"""A fleet: its kinds of machine, and the GPU nodes that could not be told."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ..cuda import catalog, models
+from ..cuda.drivers import Driver, parse_driver
+from ..cuda.machines import Gpu, Machine
+from ..cuda.targets import Arch
+from ..diagnostics import ArchselError, Diagnostic
+from ..spec.numbers import parse_number
+
+MAX_BYTES = 256 << 20  # of one source
+CLIENT_TIMEOUT = 60.0
+
+
+class Sighting(NamedTuple):
+    """GPUs of one model on one node."""
+
+    node: str
+    text: str  # what the source says of them
+    gpu: Gpu | None
+    driver: Driver | None = None
+    gpus: int = 1
+
+
+class Read(NamedTuple):
+    sightings: Sequence[Sighting]
+    notes: Sequence[Diagnostic] = ()
+
+
+class Kind(NamedTuple):
+    machine: Machine
+    gpus: int
+    nodes: list[str]
+
+
+class Fleet(NamedTuple):
+    kinds: list[Kind]
+    unknown: list[Sighting]
+    notes: list[Diagnostic]
+
+    @classmethod
+    def of(cls, reads: Sequence[Read]) -> Fleet:
+        groups: dict[tuple[Gpu, Driver | None], list[Sighting]] = {}
+        unknown = []
+        for sighting in (sighting for read in reads for sighting in read.sightings):
+            if sighting.gpu:
+                groups.setdefault((sighting.gpu, sighting.driver), []).append(sighting)
+            else:
+                unknown.append(sighting)
+        kinds = [
+            Kind(Machine(*key), sum(each.gpus for each in group), list(dict.fromkeys(e.node for e in group if e.node)))
+            for key, group in groups.items()
+        ]
+        kinds.sort(key=lambda kind: (kind.machine.gpu, kind.machine.driver or ()))
+        return cls(kinds, unknown, [remark for read in reads for remark in read.notes])
+
+    @property
+    def machines(self) -> list[Machine]:
+        return [kind.machine for kind in self.kinds]
+
+
+def only_one(choices: Iterable[Gpu]) -> Gpu | None:
+    """The first, if all have one capability."""
+    choices = list(choices)
+    return choices[0] if len({gpu.capability for gpu in choices}) == 1 else None
+
+
+@cache
+def identified(name: str, capability: str) -> Gpu | None:
+    """A reported capability beats the name, which then only labels the GPU."""
+    model = only_one(models.candidates(name))
+    arch = parse_number(capability.replace(",", "."))
+    if not arch or not (Arch(arch.number) in catalog.ARCHS or arch.number > catalog.CAPABILITIES[-1]):
+        return model
+    return model if model and model.capability == arch.number else Gpu(arch.number, name)
+
+
+@cache
+def driver_in(text: str) -> Driver | None:
+    try:
+        return parse_driver(text.replace(",", "."))
+    except ArchselError:
+        return None

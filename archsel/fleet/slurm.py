@@ -1,0 +1,104 @@
+"""Asks Slurm for its nodes, and runs one short job on each kind."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from ..diagnostics import Diagnostic, warning
+from ..host import process
+from ..host.process import Outcome
+from . import client, sinfo, smi
+from .model import MAX_BYTES, Read, Sighting
+from .sinfo import Node, Resource
+
+WAIT = 10  # seconds for a busy kind, after which it is not tested
+JOB_MINUTES = 5
+
+_MOST_AT_ONCE = 32
+_ASK_NODE = """nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv,noheader ||
+nvidia-smi --query-gpu=name,driver_version --format=csv,noheader"""  # driver 470 has no compute_cap
+
+
+class NodeKind(NamedTuple):
+    """Nodes whose GPUs Slurm describes alike."""
+
+    members: list[tuple[Node, Resource]]
+
+    @property
+    def chosen(self) -> tuple[Node, Resource]:
+        """The member that is likeliest to take a job now."""
+        order = ("idle", "mixed", "idle~", "allocated")
+        return min(
+            self.members, key=lambda member: order.index(member[0].state) if member[0].state in order else len(order)
+        )
+
+    def __str__(self) -> str:
+        node, resource = self.chosen
+        return f"{resource.type or 'gpu'} on {node.name}"
+
+
+def read() -> Read:
+    return sinfo.read("sinfo", _listing())
+
+
+def _listing() -> str:
+    return client.ask(["sinfo", "-h", "-N", "-o", sinfo.FORMAT])
+
+
+def kinds() -> list[NodeKind]:
+    found: dict[object, NodeKind] = {}
+    for node in sinfo.nodes("sinfo", _listing()):
+        for resource in node.resources:
+            key = (resource.type, resource.gpu or node.features)
+            found.setdefault(key, NodeKind([])).members.append((node, resource))
+    return list(found.values())
+
+
+def on_each(kinds: Sequence[NodeKind], command: Sequence[str], stdin: bytes, srun_args: Sequence[str]) -> list[Outcome]:
+    """srun's own failures exit as the job's might, so the caller must go by the output."""
+    name = f"archsel-{os.getpid()}-{time.time_ns() % 10**9}"
+
+    def job(kind: NodeKind) -> Outcome:
+        node, resource = kind.chosen
+        where = [f"--partition={','.join(node.partitions)}", f"--nodelist={node.name}", "--nodes=1", "--ntasks=1"]
+        gres = ":".join(filter(None, ["gpu", resource.type, "1"]))
+        limits = [f"--gres={gres}", f"--immediate={WAIT}", f"--time={JOB_MINUTES}", "--chdir=/"]
+        with process.Child(
+            ["srun", *where, *limits, *srun_args, f"--job-name={name}", *command], None, MAX_BYTES
+        ) as child:
+            return child.finish(WAIT + JOB_MINUTES * 60, stdin)
+
+    try:
+        return process.in_parallel([partial(job, kind) for kind in kinds], _MOST_AT_ONCE)
+    finally:
+        process.run(["scancel", f"--name={name}"])  # an srun that was ended leaves its job behind
+
+
+def not_tested(kind: NodeKind, outcome: Outcome) -> Diagnostic:
+    said = [line.strip() for line in outcome.output.splitlines() if line.strip()]
+    words = "; ".join(dict.fromkeys(said))[:400] or f"srun {outcome.failure or 'said nothing'}"
+    return warning(
+        "not-tested", f"{kind} ({kind.chosen[0].state}) was not tested: {words}", "try later, or pass --srun-arg"
+    )
+
+
+def probed(srun_args: Sequence[str]) -> Read:
+    """Each kind as one of its nodes reports it."""
+    every, sightings, notes = kinds(), list[Sighting](), []
+    for kind, outcome in zip(every, on_each(every, ["sh", "-c", _ASK_NODE], b"", srun_args), strict=True):
+        expected = kind.chosen[1].gpu
+        seen = {(row.gpu, row.driver) for row in smi.reported(outcome.output) if row.gpu}
+        # Without cgroups nvidia-smi lists all of a node's GPUs, and not just the job's.
+        seen = {pair for pair in seen if expected and pair[0].capability == expected.capability} or seen
+        if not seen:
+            notes.append(not_tested(kind, outcome))
+        for node, resource in kind.members:
+            sighting = node.sighting(resource)
+            sightings += [sighting._replace(gpu=gpu, driver=driver) for gpu, driver in sorted(seen, key=str)] or [
+                sighting
+            ]
+    return Read(sightings, notes)
