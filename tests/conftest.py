@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import NVCCS, ROOT, run, toolkit_of, visible
+from support import KERNEL, NVCC, NVCCS, ROOT, gencode, library, run, toolkit_of, visible, write
 
 SETTINGS = """TORCH_CUDA_ARCH_LIST CUDA_ARCH_NAME CUDA_ARCH_BIN CUDA_ARCH_PTX CUDAARCHS CUDACXX CUDA_HOME CUDA_PATH
 NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS GITHUB_ACTIONS GITHUB_STEP_SUMMARY NO_COLOR CONDA_PREFIX
@@ -80,3 +80,32 @@ def only_the_pip_toolkit(monkeypatch):
         pytest.skip("needs the test extra's nvcc")
     folders = [folder for folder in os.get_exec_path() if not shutil.which("nvcc", path=folder)]
     monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), *folders]))
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """The bytes of a few real binaries."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("built"))
+        library("mixed.so", {"one": "8.0 9.0", "two": "8.0"})
+        library("rdc.so", {"three": "8.0+PTX"}, "8.0", ["-rdc=true"])
+        run("ar", "rcs", "both.a", "one.o", "two.o")
+        run(NVCC, "-Xfatbin=-compress-all", *gencode("8.0+PTX"), "-fatbin", write("k.cu", KERNEL), "-o", "k.fatbin")
+        run(
+            NVCC,
+            "-Xfatbin=-compress-all",
+            *gencode("9.0"),
+            "-c",
+            write("none.cu", "int none() { return 0; }"),
+            "-o",
+            "none.o",
+        )
+        run(NVCC, "-cubin", "-arch=sm_90a", "k.cu", "-o", "k.cubin")
+        run(NVCC, "-ptx", "-arch=compute_86", "k.cu", "-o", "k.ptx")
+        return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.fixture
+def files(built):
+    for name, content in built.items():
+        Path(name).write_bytes(content)

@@ -1,10 +1,14 @@
 import contextlib
+import importlib
+import io
 import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
+import tarfile
 import time
 import zipfile
 from functools import cache
@@ -13,6 +17,8 @@ from pathlib import Path
 import pytest
 
 import archsel
+from archsel.binary import elf
+from archsel.binary.source import File
 from archsel.host import compiler, gpus, nvcc
 
 ROOT = Path(__file__).parent.parent
@@ -153,6 +159,49 @@ def wheel(path, members, compression=zipfile.ZIP_DEFLATED):
         for name, content in members.items():
             archive.writestr(name, content)
     return str(path)
+
+
+def archive(path, members):
+    """A tar file, compressed as its name says."""
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as tar:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    zstd = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    module = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": zstd}.get(Path(path).suffix)
+    Path(path).write_bytes(importlib.import_module(module).compress(data.getvalue()) if module else data.getvalue())
+    return Path(path).read_bytes()
+
+
+def windows_image(path, library):
+    """Links a DLL around the GPU code of a Linux library, laid out as MSVC does it. It leaves the object in k.obj."""
+    if not shutil.which("x86_64-w64-mingw32-ld"):
+        pytest.skip("needs MinGW's binutils")
+    source = File("", io.BytesIO(library)).whole()
+    sections = {section.name: section for section in elf.sections_of(source, elf.header_of(source))}
+    lines, starts = [], {}
+    for index, name in enumerate(name for name in (b".nv_fatbin", b"__nv_relfatbin") if name in sections):
+        Path(f"part{index}").write_bytes(sections[name].data.all(""))
+        lines.append(f'.section {name[:8].decode()},"dr"\n.balign 8\npart{index}: .incbin "part{index}"')
+        starts[f"part{index}"] = sections[name]
+    lines.append('.section .nvFatBi,"dw"')
+    for magic, version, address, _ in struct.iter_unpack("<IIQQ", sections[b".nvFatBinSegment"].data.all("")):
+        label, section = next((k, s) for k, s in starts.items() if 0 <= address - s.address < s.data.size)
+        lines.append(f".long {magic}, {version}\n.quad {label} + {address - section.address}, 0")
+    run("x86_64-w64-mingw32-as", write("k.s", "\n".join(lines) + "\n"), "-o", "k.obj")
+    run("x86_64-w64-mingw32-ld", "--shared", "k.obj", "-o", path)
+    return Path(path).read_bytes()
+
+
+def fatbin(*targets):
+    """A container of PTX alone, made without nvcc. Each target is a number, such as 80."""
+    text = b".entry k\0\0\0\0\0\0\0\0"
+    entries = b"".join(
+        struct.pack("<H2xIQIIHHIIIQ8xQ", 1, 64, len(text), 0, 0, 0, 8, n, 0, 0, 0, 0) + text for n in targets
+    )
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
 
 
 # Each has what an H100 or H200 did with it.

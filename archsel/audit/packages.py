@@ -116,11 +116,10 @@ def _some_image_fits(machines: Sequence[Machine]) -> Callable[[Container], bool]
     waiting = set(machines)
 
     def is_enough(container: Container) -> bool:
-        fitting = [
-            machine for machine in waiting if coverage.assess(container.images, machine).verdict == Verdict.NATIVE
-        ]
+        native = [image.target for image in container.images if not image.target.is_ptx]
+        fitting = [machine for machine in waiting if coverage.chosen(native, machine.capability)]
         if fitting and container.has_kernels:
-            waiting.difference_update(m for m in fitting if coverage.assess(container.images_for(m.driver), m).verdict)
+            waiting.difference_update(fitting)
         return not waiting
 
     return is_enough

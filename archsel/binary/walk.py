@@ -43,7 +43,7 @@ class _Place(NamedTuple):
 
 def walk(paths: Iterable[str], reading: Reading) -> Iterator[Found]:
     """Each path is one that a user named, so it must be something readable."""
-    seen: set[str] = set()
+    seen: set[object] = set()
     for path in dict.fromkeys(paths):
         found = _pooled(path, _on_disk([path], reading, seen, named=True))
         yield from _or_no_code(path, found)
@@ -54,18 +54,19 @@ def walk_files(paths: Iterable[str], name: str, reading: Reading) -> Iterator[Fo
     return _pooled(name, _on_disk(list(paths), reading, set(), named=False))
 
 
-def _on_disk(paths: list[str], reading: Reading, seen: set[str], named: bool) -> Iterator[Found]:
+def _on_disk(paths: list[str], reading: Reading, seen: set[object], named: bool) -> Iterator[Found]:
     waiting = [(path, named) for path in reversed(paths)]  # a stack, since folders can nest deeper than calls
     while waiting:
         path, is_named = waiting.pop()
         try:
-            mode = os.stat(path).st_mode
+            status = os.stat(path)
+            mode = status.st_mode
             if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
                 if is_named:
                     raise ArchselError("missing-file", f"{path} is neither a file nor a folder")
             elif stat.S_ISREG(mode):
                 yield from _disk_file(path, reading, seen, is_named)
-            elif _is_new(path, seen):
+            elif _is_new((status.st_dev, status.st_ino or path), seen):
                 # Links last, so that a library is listed under its own name.
                 entries = sorted(os.scandir(path), key=lambda entry: (entry.is_symlink(), entry.name), reverse=True)
                 waiting += [(entry.path, False) for entry in entries if not _leads_nowhere(entry)]
@@ -81,14 +82,13 @@ def _leads_nowhere(entry: os.DirEntry[str]) -> bool:
     return entry.is_symlink() and not os.path.exists(entry.path)
 
 
-def _is_new(path: str, seen: set[str]) -> bool:
-    real = os.path.realpath(path)
-    is_new = real not in seen
-    seen.add(real)
+def _is_new(identity: object, seen: set[object]) -> bool:
+    is_new = identity not in seen
+    seen.add(identity)
     return is_new
 
 
-def _disk_file(path: str, reading: Reading, seen: set[str], named: bool) -> Iterator[Found]:
+def _disk_file(path: str, reading: Reading, seen: set[object], named: bool) -> Iterator[Found]:
     if not named and path.endswith(sniff.TEXT_ENDINGS):
         return
     with open(path, "rb") as stream:
@@ -96,7 +96,7 @@ def _disk_file(path: str, reading: Reading, seen: set[str], named: bool) -> Iter
         kind = _kind(path, head, reading, named, _Place())
         if not isinstance(kind, str):
             yield from filter(None, [kind])
-        elif _is_new(path, seen):
+        elif _is_new(os.path.realpath(path), seen):
             yield from _read(File(path, stream), kind, head, reading, named, _Place())
         else:
             yield Passed(path, "", filtered=False)
@@ -194,7 +194,8 @@ def _member(archive: File, member: Member, reading: Reading, place: _Place) -> I
     except UnreadError as error:
         yield Unread(path, place.package, str(error))
         return
-    start, head = archive.stream.tell(), read(archives.HEAD_SIZE)
+    start = archive.stream.tell()
+    head = read(archives.HEAD_SIZE)
     kind = _kind(path, head, reading, False, place)
     if not isinstance(kind, str):
         yield from filter(None, [kind])

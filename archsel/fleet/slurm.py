@@ -19,6 +19,7 @@ WAIT = 10  # seconds for a busy kind, after which it is not tested
 JOB_MINUTES = 5
 
 _MOST_AT_ONCE = 32
+_TO_CANCEL = 5.0  # seconds for srun to end its own job; a killed one's lingers in the queue
 _ASK_NODE = """nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv,noheader ||
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader"""  # driver 470 has no compute_cap
 
@@ -75,7 +76,7 @@ def on_each(kinds: Sequence[NodeKind], command: Sequence[str], stdin: bytes, sru
     try:
         return process.in_parallel([partial(job, kind) for kind in kinds], _MOST_AT_ONCE)
     finally:
-        process.run(["scancel", f"--name={name}"])  # an srun that was ended leaves its job behind
+        process.run(["scancel", f"--name={name}"])  # in case an srun had to be killed
 
 
 def not_tested(kind: NodeKind, outcome: Outcome) -> Diagnostic:

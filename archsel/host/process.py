@@ -33,9 +33,13 @@ class Child:
     """A process that runs while the caller does other work. Leaving the `with` block ends it."""
 
     def __init__(
-        self, command: Sequence[str], env: Mapping[str, str] | None = None, most_output: int = MAX_OUTPUT
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        most_output: int = MAX_OUTPUT,
+        grace: float = 0,
     ) -> None:
-        self._output, self._most_output = b"", most_output
+        self._output, self._most_output, self._grace = b"", most_output, grace
         self._process: subprocess.Popen[bytes] | None = None
         try:
             self._process = subprocess.Popen(
@@ -93,6 +97,10 @@ class Child:
             self._write(self._process, b"")
 
     def end(self) -> None:
+        """With `grace`, it first gets that many seconds to clean up."""
+        if self._process and self._grace and self._process.returncode is None:
+            self._process.terminate()
+            self._reader.join(self._grace)
         if self._process and (self._reader.is_alive() or self._process.returncode is None):
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 if sys.platform == "win32":

@@ -1,8 +1,6 @@
 import os
-import random
 import shutil
 import struct
-import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -10,7 +8,6 @@ import pytest
 from support import (
     KERNEL,
     LINK_CASES,
-    NVCC,
     cli,
     cli_error,
     cli_json,
@@ -34,25 +31,6 @@ COMPRESS = ["-Xfatbin=-compress-all"]
 
 def verdicts(path, gpu="H100", **options):
     return [file.gpus[0].verdict for file in archsel.inspect(path, gpus=gpu, **options).files]
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    """The bytes of a few real binaries."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("built"))
-        library("mixed.so", {"one": "8.0 9.0", "two": "8.0"})
-        library("rdc.so", {"three": "8.0+PTX"}, "8.0", ["-rdc=true"])
-        run("ar", "rcs", "both.a", "one.o", "two.o")
-        run(NVCC, *COMPRESS, *gencode("8.0+PTX"), "-fatbin", write("k.cu", KERNEL), "-o", "k.fatbin")
-        run(NVCC, *COMPRESS, *gencode("9.0"), "-c", write("none.cu", "int none() { return 0; }"), "-o", "none.o")
-        return {path.name: path.read_bytes() for path in Path().iterdir()}
-
-
-@pytest.fixture
-def files(built):
-    for name, content in built.items():
-        Path(name).write_bytes(content)
 
 
 @pytest.mark.parametrize("compress", [[], COMPRESS], ids=["plain", "compressed"])
@@ -190,57 +168,6 @@ def test_folders_and_the_installed_environment(built, monkeypatch, tmp_path):
     assert [file.path for file in archsel.inspect("site").files] == ["site/pkg/libk.so.1"]
     monkeypatch.syspath_prepend(tmp_path / "site")
     assert verdicts([], installed=True, only="libk.so*") == ["jit"]
-
-
-@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED])
-def test_a_long_member_is_read_right(built, compression):
-    content = built["k.fatbin"] + (bytes(100_001) + built["k.fatbin"]) * 50
-    report = archsel.inspect(wheel("a.whl", {"k.fatbin": content}, compression), gpus="T4")
-    assert report.files[0].counts == {"sm_80": 51, "compute_80": 51}
-    content = bytearray(Path("a.whl").read_bytes())
-    content[content.rindex(b"PK\x01\x02") + 16] ^= 1
-    Path("a.whl").write_bytes(content)
-    assert "checksum" in str(refusal(archsel.inspect, "a.whl"))
-
-
-@pytest.mark.parametrize("name", ["mixed.so", "one.o", "both.a", "k.fatbin", "a.whl"])
-def test_a_truncated_file_is_an_error_that_names_it(built, name):
-    content = built.get(name) or Path(wheel(name, {"k.so": built["rdc.so"]})).read_bytes()
-    cuts = [0, 3, 20, len(content) - 2, *random.Random(name).sample(range(100, len(content) - 2), 40)]
-    for length in cuts + [content.rfind(b"two.o/")] * (name == "both.a"):
-        Path(name).write_bytes(content[:length])
-        error = refusal(archsel.inspect, name)
-        assert (error.code, name in str(error)) == ("corrupt-file", True), length
-
-
-def test_a_wiped_container_is_no_short_list(built):
-    content = bytearray(built["mixed.so"])
-    at = content.rindex(b"\x50\xed\x55\xba\x01\x00\x10\x00")
-    size = 16 + struct.unpack_from("<Q", content, at + 8)[0]
-    content[at : at + size] = bytes(size)
-    Path("k.so").write_bytes(content)
-    assert refusal(archsel.inspect, "k.so").code == "corrupt-file"
-
-
-@pytest.mark.parametrize("name", ["rdc.so", "three.o", "both.a", "k.fatbin", "a.whl"])
-def test_fuzzed_files_give_a_report_or_an_archsel_error(built, name):
-    original = built.get(name) or Path(wheel(name, {"k.fatbin": built["k.fatbin"], "x.py": "x"})).read_bytes()
-    marks = [0, max(0, len(original) - 2500), len(original) - 250, max(0, original.rfind(b"\x50\xed\x55\xba\x01"))]
-    rng, outcomes = random.Random(name), Counter()
-    for _ in range(int(os.environ.get("ARCHSEL_FUZZ_ROUNDS", 300))):
-        content = bytearray(original)
-        for _ in range(rng.randint(1, 4)):
-            at = (rng.choice(marks) + rng.randrange(rng.choice([128, 2500]))) % len(content)
-            patch = rng.choice([rng.randbytes(1), b"\xff" * 4, bytes(4), rng.randbytes(8)])
-            content[at : at + len(patch)] = patch
-        Path(name).write_bytes(content)
-        try:
-            outcomes[bool(str(archsel.inspect(name, gpus=["H100", "A100"], require="8.0")))] += 1
-        except archsel.ArchselError as error:
-            assert name in str(error)
-            outcomes[error.code] += 1
-    assert outcomes[True]
-    assert outcomes["corrupt-file"]
 
 
 def test_bad_arguments():

@@ -64,3 +64,11 @@ def test_fast_math_is_out_of_tolerance():
 @pytest.mark.parametrize("mask", ["", "99"])
 def test_hidden_gpus_exit_3(mask):
     assert "no GPU is visible" in cli_error("smoke", "8.0", expect=3, env={"CUDA_VISIBLE_DEVICES": mask})
+
+
+def test_the_part_that_runs_on_a_node_needs_only_python_and_its_input(fake):
+    """srun here only drops its options. The job has no toolkit in sight, and no archsel."""
+    fake("sinfo", "echo 'n1|gpu|gpu:h100:1||idle'")
+    fake("scancel", "")
+    fake("srun", 'while [ "${1#--}" != "$1" ]; do shift; done; cd /; PATH=/usr/bin:/bin PYTHONPATH= exec "$@"')
+    assert "41 of 41 checks passed" in cli("smoke", dotted(OWN), "--fleet", "slurm").stdout

@@ -71,7 +71,7 @@ def spooled(
     path: str, head: bytes, read: Callable[[int], bytes], size: int, archive: File, start: int, fine: bool
 ) -> Iterator[File]:
     """`start` is where the archive stood before `head`. `fine` keeps a closer record of where each part lies in it."""
-    step = min(max(size >> 12, 4 << 10), 64 << 10) if fine else 1 << 20
+    step = min(max(size >> 12, 512), 64 << 10) if fine else 1 << 20
     offsets, positions = [0, len(head)], [_position(archive, start), _position(archive, archive.stream.tell())]
     with tempfile.SpooledTemporaryFile(_IN_MEMORY) as spool, ThreadPoolExecutor(1) as writer:
         pending, written, writing = [head], 0, None

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import struct
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import IO
 
 from ...diagnostics import ArchselError
 from ..source import CorruptError, File, UnreadError
 from .member import MAX_DIRECTORY, Allowance, Member, damage_reported
 
 _ENCRYPTED = 1
+_LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and the extra field, which follow
 
 
 class _Guarded:
@@ -35,28 +37,48 @@ def members(file: File, allowance: Allowance) -> Iterator[Member]:
         archive = zipfile.ZipFile(_Guarded(file))
     for info in archive.infolist():
         if info.filename and not info.is_dir():
-            yield Member(info.filename, info.file_size, partial(_open, file, archive, info, allowance))
+            yield Member(info.filename, info.file_size, partial(_open, file, info, allowance))
 
 
-def _open(file: File, archive: zipfile.ZipFile, info: zipfile.ZipInfo, allowance: Allowance) -> Callable[[int], bytes]:
-    path = f"{file.path}/{info.filename}"
+def _open(file: File, info: zipfile.ZipInfo, allowance: Allowance) -> Callable[[int], bytes]:
     if info.flag_bits & _ENCRYPTED:
         raise UnreadError("encrypted")
-    # zipfile puts no bound on what one step of the other methods expands to.
     if info.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
         raise UnreadError("a member that is neither deflated nor stored")
-    with damage_reported(path, zipfile.BadZipFile, struct.error):
-        if info.header_offset < 0:
-            raise zipfile.BadZipFile("it lies outside the archive")
-        stream: IO[bytes] = archive.open(info)
+    return _Reader(file, info, allowance).read
 
-    def read(size: int) -> bytes:
-        try:
-            with damage_reported(path):
-                data = stream.read(size)
-        except zipfile.BadZipFile:
-            raise CorruptError(path, "its checksum is wrong") from None
-        allowance.spend(len(data))
+
+class _Reader:
+    """zipfile's own reads ahead. This one leaves the archive's position at what it used, which gives packed sizes."""
+
+    def __init__(self, file: File, info: zipfile.ZipInfo, allowance: Allowance) -> None:
+        self._stream, self._info, self._allowance = file.stream, info, allowance
+        self._path = f"{file.path}/{info.filename}"
+        lengths = file.whole().unpack(_LOCAL_HEADER, info.header_offset, "a member's header")
+        self._end = file.stream.seek(sum(lengths), os.SEEK_CUR) + info.compress_size
+        self._inflater = zlib.decompressobj(-zlib.MAX_WBITS) if info.compress_type == zipfile.ZIP_DEFLATED else None
+        self._left, self._checksum = info.file_size, 0
+
+    def read(self, size: int) -> bytes:
+        size = min(size, self._left)
+        self._allowance.spend(size)
+        data = b""
+        while len(data) < size:
+            data += self._next(size - len(data))
+        self._left, self._checksum = self._left - size, zlib.crc32(data, self._checksum)
+        if not self._left and self._checksum != self._info.CRC:
+            raise CorruptError(self._path, "its checksum is wrong")
         return data
 
-    return read
+    def _next(self, most: int) -> bytes:
+        wanted = most // 2 + 1024 if self._inflater else most
+        data = packed = self._stream.read(max(0, min(wanted, self._end - self._stream.tell())))
+        if self._inflater:
+            try:
+                data = self._inflater.decompress(packed, most)
+            except zlib.error as error:
+                raise CorruptError(self._path, error) from None
+            self._stream.seek(-len(self._inflater.unconsumed_tail), os.SEEK_CUR)
+        if not data and (not packed or (self._inflater and self._inflater.eof)):
+            raise CorruptError(self._path, "its data ends early")
+        return data

@@ -1,0 +1,166 @@
+import json
+from pathlib import Path
+
+import pytest
+from support import ROOT, cli, cli_error, cli_json, fatbin, refusal, write
+
+import archsel
+from archsel.audit.fleet import FleetReport
+from archsel.fleet import model, sources
+
+FILE = "schema: 1\nmachines:\n  - {gpu: V100, driver: 535.104.05, count: 16}\n  - {gpu: B200, driver: 580}\n"
+CSV = "name, driver_version, compute_cap\nTesla V100-SXM2-16GB, 535.104.05, 7.0\nNVIDIA B200, 580.95.05, 10.0\n"
+NODES = ROOT / "tests/data/kubectl-get-nodes.json"
+
+
+def kinds(content):
+    Path("source").write_bytes(content if isinstance(content, bytes) else content.encode())
+    fleet = sources.load(["source"])
+    known = [(machine.capability, machine.driver_text, gpus) for machine, gpus, _ in fleet.kinds]
+    return known + [each.node for each in fleet.unknown]
+
+
+def test_the_answer_and_who_bounds_it():
+    report = cli_json("fleet", write("f.yaml", FILE))
+    assert (report["spec"], report["cuda"], report["torch"], report["ok"]) == ("7.0;10.0", ["12.8", "12.9"], [], True)
+    said = cli("fleet", "-", input=FILE).stdout
+    assert all(text in said for text in ("no older, for B200", "no newer, for V100", "only cu128 (up to torch 2.10)"))
+    assert cli_json("fleet", "-", input=FILE.replace("B200", "H100"))["torch"] == ["cu126"]
+
+
+def test_with_no_one_toolkit_it_gives_the_fewest_builds():
+    said = cli("fleet", write("f.yaml", FILE.replace("535.104.05", "470")), expect=1).stdout
+    assert 'build 1  "7.0" with CUDA 9.0 to 11.8' in said and 'build 2  "10.0" with CUDA 12.8 or newer' in said
+    assert "has dropped this GPU" in cli("fleet", write("f.yaml", FILE.replace("535.104.05", "595")), expect=1).stdout
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CSV,
+        "\ufeff" + CSV.replace("\n", "\r\n"),
+        CSV.encode("utf-16"),
+        "sep=;\n" + CSV.replace(", ", ";").replace("7.0", "7,0").replace("10.0", "10") + ";;\n\n",
+        "GPU inventory, March\n\n" + CSV.replace(", ", "\t"),
+        "".join(f"==> node{n} <==\n{CSV.splitlines()[0]}\n{row}\n" for n, row in enumerate(CSV.splitlines()[1:])),
+        "a: 0, P4, Tesla V100, 400.00, 535.104.05, GPU-a100\nb: 580.95.05, 183359 MiB, NVIDIA B200\n",
+        '"Driver Version","Name"\n"535.104.05","Tesla V100"\ncompute_cap, driver_version\n10.0, 580.95.05',
+        CSV.replace("7.0", "[N/A]"),
+        FILE.replace("16", "1").replace("580", "580.95.05").replace("\n", "\r\n").encode("utf-8-sig"),
+    ],
+    ids=range(10),
+)
+def test_files_as_people_save_them(saved):
+    assert kinds(saved) == [(70, "535.104.05", 1), (100, "580.95.05", 1)]
+
+
+def test_a_hosts_error_is_never_dropped():
+    assert kinds(CSV + "n7: Failed to initialize NVML: Driver/library version mismatch\nNVIDIA Z9, 580.1, [N/A]")[
+        2:
+    ] == ["n7", "source:5"]
+
+
+@pytest.mark.parametrize(
+    ("gres", "features", "expected"),
+    [
+        ("gpu:a40:2(S:1),shard:a40:48", "(null)", [(86, None, 2)]),
+        ("gpu:t4:2(IDX:0,2),gpu:v100l:1", "cascade", [(70, None, 1), (75, None, 2)]),
+        ("gpu:4", "GPU_CC:8.6,skylake", [(86, None, 4)]),
+        ("gpu:4", "rtx2080ti,gpu_cc_7.5", [(75, None, 4)]),
+        ("gpu:rtx6000:4", "turing,a2", [(75, None, 4)]),
+        ("gpu:3g.40gb:2", "h100,mig", [(90, None, 2)]),
+        ("gpu:a100:1,gpu:1g.10gb:2", "", [(80, None, 3)]),
+        ("gpu:3g.40gb:2", "mig", ["n1"]),
+        ("gpu:4", "a100,h100", ["n1"]),
+        ("gpu:4", "a2,6000", ["n1"]),
+        ("gpu:a100:1,gpu:new:1", "a100", [(80, None, 1), "n1"]),
+    ],
+)
+def test_sinfo(gres, features, expected):
+    rows = [f"n1|{partition}|{gres}|{features}|idle" for partition in ("gpu*", "debug")]
+    assert (
+        kinds("\n".join(["NODELIST|PARTITION|GRES|AVAIL_FEATURES|STATE", *rows, "c1|cpu|(null)|(null)|idle"]))
+        == expected
+    )
+
+
+def test_every_kubernetes_node_is_read_or_listed():
+    report = cli_json("fleet", NODES, "--output", "f.yaml", expect=3)
+    found = {node: (kind["capability"], kind["driver"]) for kind in report["machines"] for node in kind["nodes"]}
+    assert found == {
+        **dict.fromkeys(["aks-karpenter", "gfd-mig-invalid", "gfd-mig-single"], ("8.0", None)),
+        **dict.fromkeys(["eks-karpenter", "gfd-shared"], ("8.6", None)),
+        "eks-auto": ("7.5", None),
+        "gfd-empty-rev": ("8.0", "455.06"),
+        "gfd-mig-mixed": ("9.0", None),
+        "gfd-new": ("9.0", "580.105.08"),
+        "gfd-old": ("7.0", "515.105.01"),
+        "gke": ("8.9", "580.126.20"),
+    }
+    assert report["unknown"] == [{"node": "aks", "text": "Standard_NC6s_v3"}]
+    for source in (NODES, "f.yaml"):
+        assert "unknown-node" in cli_error("flags", "--fleet", source, expect=3)
+    again = cli_json("fleet", write("f.yaml", Path("f.yaml").read_text().replace("unknown", "V100")))
+    assert [kind | {"nodes": 0} for kind in again["machines"][1:]] == [
+        kind | {"nodes": 0} for kind in report["machines"]
+    ]
+
+
+def test_kubectl_is_heeded(fake, monkeypatch):
+    fake("kubectl", f"echo 'Warning: old' >&2; cat {NODES}; echo 'Warning: later' >&2")
+    assert len(sources.load(["kubernetes"]).kinds) == 8
+    fake(
+        "kubectl", """echo '{\n "items": []\n}'; echo 'Error from server (Forbidden): nodes is forbidden' >&2; exit 1"""
+    )
+    assert "Forbidden" in cli_error("fleet", "kubernetes", expect=3)
+    fake("kubectl", "sleep 600")
+    monkeypatch.setattr(model, "CLIENT_TIMEOUT", 0.2)
+    assert "gave no answer" in str(refusal(sources.load, ["kubernetes"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "exit_code", "said"),
+    [
+        ("Dear all, the cluster is down", 2, "none of the kinds"),
+        ("", 2, "none of the kinds"),
+        ('{"items": []}', 3, "no node with an NVIDIA GPU"),
+        ('{"items": [{"kind": "Pod"}]}', 2, "it lists Pod"),
+        ("apiVersion: v1\nitems: []", 2, "-o json"),
+        (FILE.replace("16", "many"), 2, "source:3: count is 'many'"),
+        (FILE.replace("driver", "drivr"), 2, "did you mean driver?"),
+        (FILE.replace("schema: 1", "schema: 2"), 2, "later archsel"),
+        ("NVIDIA A100, 450.25, 572.16", 2, "header"),
+        ("n1|gpu|gpu:a100:1||idle\nn2|gpu|gpu:h1", 2, "source:2"),
+    ],
+)
+def test_bad_input_gets_its_cause(text, exit_code, said):
+    error = refusal(kinds, text)
+    assert (error.exit_code, said in str(error)) == (exit_code, True), error
+
+
+def test_ten_thousand_nodes_give_a_row_for_each_kind():
+    nodes = json.loads(NODES.read_text())["items"][1:]
+    many = [
+        node | {"metadata": node["metadata"] | {"name": f"n{n}"}} for n in range(10_000) for node in [nodes[n % 11]]
+    ]
+    assert len(str(FleetReport(sources.load([str(write("many", json.dumps({"items": many})))]))).splitlines()) < 20
+
+
+def test_a_fleet_works_wherever_gpus_do():
+    fleet = write("ci/fleet.yaml", FILE)
+    assert archsel.select(fleet=fleet, gpus="T4", cuda="12.2", dialect="cmake").capabilities == (70, 75, 90)
+    assert "will not run on B200" in cli("flags", "7.0", "--fleet", fleet, "--cuda", "12.8").stderr
+    assert [gpu.verdict for gpu in archsel.check("compute_70", fleet=[fleet], cuda="12.8").gpus] == ["none", "jit"]
+    write("site-packages/k/k.so", "").write_bytes(fatbin(80))
+    assert [gpu.verdict for gpu in archsel.inspect("site-packages", fleet=fleet).files[0].gpus] == ["none", "jit"]
+    assert [gpu.verdict for gpu in archsel.doctor("site-packages", fleet=fleet).packages[0].gpus] == ["none", "jit"]
+    write("ci/m.yaml", "schema: 1\ntargets: 7.0\naxes: {cuda: 12.8}\npromises: [{fleet: fleet.yaml}]")
+    assert 'build "7.0;10.0" with CUDA 12.8 to 12.9' in cli("matrix", "check", "ci/m.yaml", expect=1).stdout
+
+
+def test_the_first_released_fleet_file_opens():
+    assert kinds((ROOT / "tests/data/1.1.0/fleet.yaml").read_bytes()) == [
+        (70, "535.104.05", 16),
+        (86, None, 1),
+        (100, "580", 1),
+    ]
