@@ -20,8 +20,9 @@ JOB_MINUTES = 5
 
 _MOST_AT_ONCE = 32
 _TO_CANCEL = 5.0  # seconds for srun to end its own job; a killed one's lingers in the queue
-_ASK_NODE = """nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv,noheader ||
-nvidia-smi --query-gpu=name,driver_version --format=csv,noheader"""  # driver 470 has no compute_cap
+# Driver 470 has no compute_cap. An nvidia-smi that hangs must not hold the job's own output, or Slurm waits for it.
+_ASK_NODE = """ask() { nvidia-smi --query-gpu="$1" --format=csv,noheader; }
+echo "$(exec 2>&1 </dev/null; ask name,compute_cap,driver_version || ask name,driver_version)" """
 
 
 class NodeKind(NamedTuple):
@@ -68,9 +69,8 @@ def on_each(kinds: Sequence[NodeKind], command: Sequence[str], stdin: bytes, sru
         where = [f"--partition={','.join(node.partitions)}", f"--nodelist={node.name}", "--nodes=1", "--ntasks=1"]
         gres = ":".join(filter(None, ["gpu", resource.type, "1"]))
         limits = [f"--gres={gres}", f"--immediate={WAIT}", f"--time={JOB_MINUTES}", "--chdir=/"]
-        with process.Child(
-            ["srun", *where, *limits, *srun_args, f"--job-name={name}", *command], None, MAX_BYTES
-        ) as child:
+        srun = ["srun", *where, *limits, *srun_args, f"--job-name={name}", *command]
+        with process.Child(srun, most_output=MAX_BYTES, grace=_TO_CANCEL) as child:
             return child.finish(WAIT + JOB_MINUTES * 60, stdin)
 
     try:

@@ -129,7 +129,7 @@ def in_parallel(jobs: Sequence[Callable[[], Result]], workers: int) -> list[Resu
             pool.shutdown(wait=False, cancel_futures=True)
             for child, thread in list(_RUNNING.items()):
                 if thread in own:
-                    child.end()
+                    threading.Thread(target=child.end).start()  # each may take its time
     return [future.result() for future in futures]
 
 

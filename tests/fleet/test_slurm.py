@@ -144,7 +144,7 @@ def test_a_drained_or_refusing_kind_is_not_tested():
 
 
 def test_ctrl_c_leaves_nothing_in_the_queue(fake):
-    fake("nvidia-smi", "sleep 600")
+    fake("nvidia-smi", "sleep 30")
     command = [*ARCHSEL, "fleet", "slurm", "--probe"]
     with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as probe:
         eventually(lambda: run("squeue", "-h", "--states=running").stdout.count("\n") == 4)
