@@ -6,10 +6,9 @@ Usage: binaries.py CUOBJDUMP LIBRARY WHEEL
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 
-from timing import ARCHSEL, compare, python
+from timing import ARCHSEL, compare, peak_memory, python
 
 DECOMPRESS = """import sys, zipfile
 with zipfile.ZipFile(sys.argv[1]) as wheel:
@@ -19,11 +18,6 @@ with zipfile.ZipFile(sys.argv[1]) as wheel:
                 while member.read(1 << 20):
                     pass
 """
-
-
-def peak_megabytes(command: list[str]) -> float:
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
 
 
 def main(cuobjdump: str, library: str, wheel: str) -> None:
@@ -37,11 +31,11 @@ def main(cuobjdump: str, library: str, wheel: str) -> None:
     reading = {
         "archsel inspect": [*inspect, wheel],
         "archsel inspect --gpu H100": [*inspect, wheel, "--gpu", "H100"],
+        "archsel inspect --sizes": [*inspect, wheel, "--sizes"],
     }
     title = f"{os.path.basename(wheel)}, {os.path.getsize(wheel) / 1e6:.0f} MB"
     compare(title, {"decompress its libraries once": [*python(DECOMPRESS), wheel], **reading}, 3)
-    for name, command in reading.items():
-        print(f"  {name:<52}{peak_megabytes(command):>10.0f} MB at most")
+    peak_memory(reading)
 
 
 if __name__ == "__main__":

@@ -38,3 +38,9 @@ def compare(title: str, commands: Mapping[str, Command], runs: int, exits: Seque
     print(f"\n{title} (median of {runs})")
     for name, seconds in times.items():
         print(f"  {name:<52}{seconds * 1000:>10.0f} ms{seconds / first:>8.2f}x", flush=True)
+
+
+def peak_memory(commands: Mapping[str, Command]) -> None:
+    for name, command in commands.items():
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            print(f"  {name:<52}{os.wait4(process.pid, 0)[2].ru_maxrss / 1024:>10.0f} MB at most")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from archsel.cuda import catalog, products
+from archsel.cuda import catalog, products, pytorch
 from archsel.cuda.targets import Arch, dotted, version_text
 from archsel.probe.cub import Cub
 
@@ -20,6 +20,13 @@ accepts. A `?` is unknown, and gives a warning where it matters.
 
 {toolkits}
 
+The first driver for a GPU is that of the first toolkit that builds for it. The last is 390 for Fermi, 470 for Kepler,
+and 580 for Maxwell, Pascal and Volta.
+
+## PyTorch's builds
+
+{builds}
+
 ## Generations
 
 {generations}
@@ -32,7 +39,8 @@ accepts. A `?` is unknown, and gives a warning where it matters.
 
 ## Products
 
-Words that never change the capability, such as GeForce, Ti, SXM4 and 80GB, are passed over.
+A name may carry what surrounds a model: words such as GeForce, Ti, SXM4 and 80GB, MIG and vGPU profiles, GRES and label
+syntax, counts and UUIDs. A name that fits several capabilities is refused, with the choices.
 
 {products}
 """
@@ -62,6 +70,10 @@ def generation(name: str, members: tuple[int, ...]) -> list[object]:
 def page() -> str:
     return PAGE.format(
         toolkits=table("CUDA, Adds, Drops, Driver, CUB, gcc, clang", (toolkit(*r) for r in catalog.RELEASES.items())),
+        builds=table(
+            "Build, x86_64, aarch64, Last torch",
+            ((b.name, numbers(b.x86_64), numbers(b.aarch64), b.last_torch) for b in pytorch.BUILDS),
+        ),
         generations=table("Name, Members, In caffe2", (generation(*g) for g in catalog.GENERATIONS.items())),
         common=numbers(catalog.COMMON),
         features=table("Feature, From", ((name, dotted(first)) for name, first in catalog.FEATURES.items())),

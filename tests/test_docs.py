@@ -14,7 +14,7 @@ from support import ARCHSEL, KERNEL, NVCC, ROOT, dumped, run, write
 
 import archsel
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text(name):
@@ -110,4 +110,17 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            assert anchor in [title.lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text(target), re.M)]
+            assert anchor in [
+                title.lower().replace(" ", "-").replace("'", "") for title in re.findall("^#+ (.*)", text(target), re.M)
+            ]
+
+
+@pytest.mark.slow
+def test_the_meson_recipe(fake, monkeypatch):
+    fake("archsel", f'exec {shlex.join(ARCHSEL)} "$@"')
+    monkeypatch.setenv("PATH", os.pathsep.join([os.environ["PATH"], *map(os.path.dirname, [sys.executable, NVCC])]))
+    write("meson.build", f"project('k', 'cuda')\n{blocks('docs/builds.md', 'meson')[0][1]}static_library('k', 'k.cu')")
+    write("k.cu", KERNEL)
+    run("meson", "setup", "build")
+    run("meson", "compile", "-C", "build")
+    assert dumped(next(Path("build").rglob("k.cu.o"))) == ["compute_90", "sm_80", "sm_90"]

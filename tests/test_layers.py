@@ -24,7 +24,7 @@ def test_a_folder_imports_only_from_the_rows_above_its_own():
     table = (ROOT / "docs/architecture.md").read_text("utf-8").split("## ")[1]
     rows = re.findall(r"^\| (`[^|]*`) \|", table, re.M)
     rank = {name: index for index, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
-    assert set(rank) == {path.stem for path in PACKAGE.iterdir() if not path.name.startswith("__")}
+    assert set(rank) == {path.stem for path in PACKAGE.iterdir() if not path.name.startswith("__")} - {"py"}
     for path in PACKAGE.rglob("*.py"):
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for name in set(imports(path)) - {"archsel.__version__"} if own in rank else ():

@@ -7,35 +7,41 @@ import sys
 
 import click
 import pytest
-from support import KERNEL, NVCC, ROOT, cli, cli_json, gencode, run, write
+from support import KERNEL, NVCC, ROOT, cli, cli_json, fatbin, gencode, run, write
 
 import archsel
 import archsel.setuptools
 from archsel.cli import main
 
 SELECTION = "--cuda --nvcc --gpu --dialect --default --variable --minimum --prefer --fallback --drop-unsupported"
+SELECTION += " --no-ambient --ptx --fleet"
 OPTIONS = {
     "": "--version",
     "flags": f"spec --format --output --subset --explain --threads --cub-namespace --half-defines {SELECTION}",
     "detect": "--nvcc --json",
     "cub": "--nvcc --namespace --thrust --include-dir --header --json",
-    "smoke": f"spec --compile-only --cub-namespace --half-defines --nvcc-flag --verbose --json {SELECTION}",
+    "smoke": f"spec --compile-only --cub-namespace --half-defines --nvcc-flag --srun-arg --verbose --json {SELECTION}",
     "presets": "name --json",
     "cmake-dir": "",
     "check": f"spec --driver --level --json {SELECTION}",
-    "inspect": "paths --installed --only --gpu --driver --level --require --cuda --json",
+    "inspect": "paths --installed --only --gpu --driver --level --require --cuda --json --sizes --baseline --fleet",
+    "run": "words --spec --gpu --fleet --nvcc --cub-namespace --verbose",
+    "doctor": "environment --gpu --driver --fleet --level --verbose --json",
+    "fleet": "source --probe --srun-arg --output --json",
     "matrix": "",
-    "matrix check": "file --format --json",
+    "matrix check": "files --format --json",
     "matrix emit": "file --format",
     "matrix verify": "file --baseline --format --json",
 }
 SIGNATURES = [
     "select(spec=None, *, default=None, variable=None, minimum=None, prefer=None, dialect=None, cuda=None, nvcc=None, "
-    "gpus=None, fallback='All', drop_unsupported=False)",
+    "gpus=None, fallback='All', drop_unsupported=False, ambient=True, ptx=None, fleet=None)",
     "cub_flags(namespace, nvcc=None, include_dirs=(), thrust=False)",
     "check_torch(plan)",
     "check(spec=None, *, gpus=None, driver=None, level='jit', **selection)",
-    "inspect(paths=(), *, installed=False, only=(), gpus=None, driver=None, level='partial', require=None, cuda=None)",
+    "inspect(paths=(), *, installed=False, only=(), gpus=None, driver=None, level='partial', require=None, cuda=None, "
+    "sizes=False, baseline=None, fleet=None)",
+    "doctor(environment=None, *, gpus=None, driver=None, fleet=None, level='partial')",
     "flags(threads=None)",
     "format(format='nvcc')",
     "subset(spec=None, *, minimum=None)",
@@ -57,8 +63,17 @@ KEYS = {
     },
     "inspect k.fatbin --gpu A100": {
         "": "ok files no_gpu_code unread notes",
-        "files": "path targets containers counts missing gpus",
+        "files": "path targets containers counts missing gpus cuda",
         "gpus": "capability name verdict target reason failing_containers",
+    },
+    "doctor site-packages --gpu A100": {
+        "": "ok environment packages notes",
+        "packages": "name version targets gpus",
+        "gpus": "capability verdict reason fix",
+    },
+    "fleet fleet.yaml": {
+        "": "ok machines unknown cuda spec torch builds notes",
+        "machines": "name capability driver count nodes",
     },
     "matrix check matrix.yaml": {
         "": "ok cells notes",
@@ -82,12 +97,14 @@ def bare(function):
 
 
 def test_names():
-    names = "ArchselError ArchselWarning Plan Target check check_torch cub_flags inspect select"
+    names = "ArchselError ArchselWarning Plan Target check check_torch cub_flags doctor inspect select"
     assert " ".join(archsel.__all__) == names
     assert archsel.setuptools.__all__ == ["BuildExt", "CudaExtension"]
     members = [name for name in dir(archsel.select("8.0")) if not name.startswith("_")]
-    assert " ".join(members) == "flags format notes source subset supports targets toolkit"
-    extension = "name, sources, *, plan=None, subset=None, cub_namespace=None, extra_compile_args=(), **options"
+    assert " ".join(members) == "capabilities flags format notes source subset supports targets toolkit"
+    extension = (
+        "name, sources, *, plan=None, subset=None, subsets=None, cub_namespace=None, extra_compile_args=(), **options"
+    )
     assert bare(archsel.setuptools.CudaExtension) == f"CudaExtension({extension})"
 
 
@@ -112,6 +129,8 @@ def test_help_has_an_example(path):
 @pytest.mark.slow
 def test_json_keys(command):
     write("matrix.yaml", (ROOT / "examples/matrix/matrix.yaml").read_text())
+    write("fleet.yaml", "schema: 1\nmachines: [T4]")
+    write("site-packages/k.so", "").write_bytes(fatbin(80))
     if "k.fatbin" in command:
         run(NVCC, "-fatbin", *gencode("8.0"), write("k.cu", KERNEL))
     level = cli_json(*command.split())
@@ -124,7 +143,7 @@ def test_json_keys(command):
 
 def test_the_json_keys_of_flags():
     document = json.loads(cli("flags", "9.0a+PTX", "--format", "json").stdout)
-    assert " ".join(document) == "schema targets flags notes source cuda"
+    assert " ".join(document) == "schema targets flags notes source cuda capabilities"
     assert " ".join(document["notes"][0]) == "code severity message help"
 
 

@@ -23,7 +23,8 @@ jobs:
 
   build:
     needs: plan
-    runs-on: ubuntu-latest
+    # No newer than the container, which runs the Python that setup-python finds on the host.
+    runs-on: ubuntu-24.04
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
@@ -38,8 +39,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: pip install "$ARCHSEL" setuptools
-      - run: pip wheel --no-deps --no-build-isolation -w "dist/cu${CUDA//./}" .
+      - run: python -m pip install "$ARCHSEL" setuptools
+      - run: python -m pip wheel --no-deps --no-build-isolation -w "dist/cu${CUDA//./}" .
         shell: bash
       - uses: actions/upload-artifact@v4
         with:

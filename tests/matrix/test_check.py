@@ -180,12 +180,12 @@ def test_the_pre_commit_hook():
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     good, bad = write("good.yaml", EXAMPLE), matrix("7.0")
     cli(*hook["entry"].split()[1:], good)
-    cli(*hook["entry"].split()[1:], bad, expect=1)
+    assert cli(*hook["entry"].split()[1:], bad, good, expect=1).stdout.count("cell") == 4
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_example_workflow_passes_actionlint():
-    run("actionlint", ROOT / "examples/matrix/workflow.yml")
+def test_the_workflows_pass_actionlint():
+    run("actionlint", ROOT / "examples/matrix/workflow.yml", ROOT / ".github/workflows/ci.yml")
 
 
 def test_the_table_shows_the_worst_verdict_of_a_gpu():
