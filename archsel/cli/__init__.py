@@ -9,6 +9,9 @@ import signal
 import sys
 from typing import Any
 
+# ruff: noqa: E402
+gc.disable()  # until a command starts: imports leave no garbage, and looking for it takes a twentieth of `flags`
+
 import click
 
 from .. import __version__
@@ -43,6 +46,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.freeze()  # spares the collector a walk over every loaded module at exit
+        gc.enable()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         # Unwinding is what ends the child processes and removes the temporary files.

@@ -104,12 +104,12 @@ def _newest_first(folder: str, prefix: str) -> list[str]:
 
 def ask(found: Found) -> tuple[Toolkit, str]:
     """The toolkit, and nvcc's full version. Unlike --list-gpu-code, --help lists the a and f targets too."""
-    with Child([found.path, "--version"]) as first, Child([found.path, "--help"]) as second:
-        banner = first.finish()
+    with Child([found.path, "--help"]) as slow, Child([found.path, "--version"]) as quick:
+        banner = quick.finish()
         version = re.search(r"release ([0-9]+)\.([0-9]+)(?:, V([0-9.]+))?", banner.output)
         if banner.failure or not version:
             raise _broken(found, "--version " + (banner.complaint if banner.failure else "names no CUDA release"))
-        usage = second.finish()
+        usage = slow.finish()
     archs = frozenset(map(Arch.of, re.findall(r"'sm_([0-9]{2,3}[af]?)'", usage.output)))
     if usage.failure or not archs:
         raise _broken(found, "--help " + (usage.complaint if usage.failure else "lists no targets"))

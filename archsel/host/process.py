@@ -47,7 +47,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=os.environ | dict(env or {}),
+                env=os.environ | dict(env) if env else None,
                 start_new_session=True,  # so that a wrapper's or a compiler's own children can be ended with it
             )
         except OSError as error:
