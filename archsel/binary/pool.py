@@ -9,18 +9,21 @@ from .container import BEFORE_13, CUBIN, PTX, Container, Entry
 from .source import MAX_READ, CorruptError, Source, UnreadError
 
 _CHUNK = 1 << 20
+_AFTER_A_FIND = 256  # the next one is likely close by, and its inside needs no search
 
 
 def search(data: Source) -> Iterator[Container]:
     """Bytes that only look like the start of something are passed over."""
-    overlap, offset = max(map(len, _READERS)) - 1, 0
+    overlap, offset, length = max(map(len, _READERS)) - 1, 0, _CHUNK
     while offset < data.size:
-        chunk, start = data.head(_CHUNK + overlap, offset), offset
-        for position, magic in sorted(hit for each in _READERS for hit in _hits(chunk, each)):
-            if start + position >= offset and (found := _attempt(magic, data.rest(start + position))):
-                offset = start + position + found.extent.size
+        chunk = data.head(length + overlap, offset)
+        for position, magic in sorted(hit for each in _READERS for hit in _hits(chunk, each, length)):
+            if found := _attempt(magic, data.rest(offset + position)):
                 yield found
-        offset = max(offset, start + _CHUNK)
+                offset, length = offset + position + found.extent.size, _AFTER_A_FIND
+                break
+        else:
+            offset, length = offset + length, min(length * 4, _CHUNK)
 
 
 def cubin(source: Source) -> Container | None:
@@ -57,9 +60,9 @@ _READERS: dict[bytes, Callable[[Source], Container | None]] = {
 }
 
 
-def _hits(chunk: bytes, magic: bytes) -> Iterator[tuple[int, bytes]]:
+def _hits(chunk: bytes, magic: bytes, length: int) -> Iterator[tuple[int, bytes]]:
     position = chunk.find(magic)
-    while 0 <= position < _CHUNK:
+    while 0 <= position < length:
         yield position, magic
         position = chunk.find(magic, position + 1)
 

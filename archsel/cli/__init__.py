@@ -46,6 +46,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.freeze()  # spares the collector a walk over every loaded module at exit
+        gc.set_threshold(50_000)  # a large library is many small objects, all in use
         gc.enable()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
