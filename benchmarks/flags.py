@@ -12,7 +12,7 @@ import archsel
 SPEC = "7.5;8.0;8.6;9.0+PTX"
 TORCH = "from torch.utils.cpp_extension import _get_cuda_arch_flags as flags; print(flags())"
 MESON = """from mesonbuild.modules.cuda import CudaModule
-print(CudaModule._nvcc_arch_flags({cuda!r}, {spec!r}.split(";"), [])[0])"""
+print(object.__new__(CudaModule)._nvcc_arch_flags({cuda!r}, {spec!r}.split(";"), [])[0])"""
 
 
 def main() -> None:

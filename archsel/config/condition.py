@@ -34,7 +34,7 @@ def on_value(text: str) -> Condition:
         number = re.match(r"[0-9]{1,9}(\.[0-9]{1,9})*", value)
         if not number:
             raise ArchselError("faulty-file", f"{quoted(text)} compares versions, and {quoted(value)} is none")
-        return specifier.contains(number[0])
+        return specifier.contains(number[0], prereleases=True)
 
     return holds
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from math import copysign, inf, nan
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from typing import NamedTuple
 _COUNT = 1 << 16
 _OVERFLOW = 65520.0  # the first value that rounds to infinity
 _INFINITY_BITS = 0x7C00
+_GPUS_NAN = 0x7FFF  # any NaN passes, but equal bytes are quicker to compare
+_BLOCK = 128  # bytes
 _MIX = 40503  # half.cu pairs each half with another by the same factor
 
 Function = Callable[..., float]
@@ -30,7 +33,8 @@ class Comparison(NamedTuple):
 
 def _pack(values: Iterable[float]) -> bytes:
     clamped = [x if -_OVERFLOW < x < _OVERFLOW or x != x else copysign(inf, x) for x in values]
-    return struct.pack(f"<{len(clamped)}e", *clamped)
+    halves = array("H", struct.pack(f"={len(clamped)}e", *clamped))
+    return struct.pack(f"<{len(halves)}H", *[_GPUS_NAN if bits & 0x7FFF > _INFINITY_BITS else bits for bits in halves])
 
 
 def _apply(function: Function, beyond: Function, *columns: Sequence[float]) -> bytes:
@@ -116,11 +120,11 @@ def _place(bits: int) -> int:
 
 
 def compare(expected: Expected, actual: bytes) -> Comparison:
-    layout = struct.Struct(f"<{len(expected.halves) // 2}H")
-    pairs = zip(layout.unpack(expected.halves), layout.unpack_from(actual), strict=True)
-    errors = [
-        min(abs(_place(want) - _place(got)), _COUNT)
-        for want, got in pairs
-        if want != got and (want & 0x7FFF <= _INFINITY_BITS or got & 0x7FFF <= _INFINITY_BITS)
-    ]
-    return Comparison(layout.size // 2, sum(error > expected.tolerance for error in errors), max(errors, default=0))
+    halves, errors = expected.halves, []
+    for start in range(0, len(halves), _BLOCK):
+        wanted = halves[start : start + _BLOCK]
+        if wanted != actual[start : start + len(wanted)]:
+            layout = struct.Struct(f"<{len(wanted) // 2}H")
+            pairs = zip(layout.unpack(wanted), layout.unpack_from(actual, start), strict=True)
+            errors += [min(abs(_place(want) - _place(got)), _COUNT) for want, got in pairs if want != got]
+    return Comparison(len(halves) // 2, sum(error > expected.tolerance for error in errors), max(errors, default=0))

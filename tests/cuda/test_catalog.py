@@ -1,7 +1,8 @@
 import pytest
 from support import data, targets
 
-from archsel.cuda import catalog
+from archsel.cuda import catalog, drivers, pytorch
+from archsel.cuda.machines import Gpu, Machine
 from archsel.cuda.targets import Arch, version_text
 from archsel.cuda.versions import parse_cuda
 
@@ -42,3 +43,21 @@ def test_the_driver_of_each_toolkit():
     11.5 495 11.6 510 11.7 515 11.8 520 12.0 525 12.1 530 12.2 535 12.3 545 12.4 550 12.5 555 12.6 560 12.8 570
     12.9 575 13.0 580 13.1 590 13.2 595 13.3 610 13.4 615 13.5 620"""
     assert [word for v, row in catalog.RELEASES.items() for word in (version_text(v), str(row.driver))] == notes.split()
+
+
+@pytest.mark.parametrize(("isa", "cuda"), [((7, 8), (11, 8)), ((8, 0), (12, 0)), ((8, 7), (12, 8)), ((10, 1), (14, 1))])
+def test_the_first_cuda_that_reads_a_ptx_version(isa, cuda):
+    assert drivers.toolkit_of_ptx(isa) == cuda
+
+
+def test_a_pytorch_build_has_its_first_and_last_release():
+    (cu128,) = (build for build in pytorch.BUILDS if build.name == "cu128")
+    assert [cu128.has(torch) for torch in ("2.7.1", "2.8.0", "2.10.0", "2.11.0")] == [False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "arm", "is_served"),
+    [(Gpu(90, "H100"), None, True), (Gpu(90, "GH200"), None, False), (Gpu(90, "H100"), True, False)],
+)
+def test_pytorchs_build_for_cuda_11_is_not_offered_on_arm(gpu, arm, is_served):
+    assert ("cu118" in [build.name for build in pytorch.builds_for([Machine(gpu, None)], arm)]) == is_served

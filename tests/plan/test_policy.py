@@ -96,6 +96,35 @@ def test_subset_from_a_floor():
     assert plan.supports("bf16")
 
 
+@pytest.mark.parametrize(
+    ("spec", "minimum", "expected"),
+    [
+        ("8.6(8.0)", "8.0", "arch=compute_80,code=sm_86"),
+        ("8.0(7.5)", "8.0", "8.0"),
+        ("9.0a+PTX 10.0", "10.0", "10.0"),
+    ],
+)
+def test_a_floor_holds_its_own_capability_and_never_raises_specific_ptx(spec, minimum, expected):
+    kept = archsel.select(spec, cuda="13.0").subset(minimum=minimum)
+    assert kept.flags() == archsel.select(expected, cuda="13.0").flags()
+
+
+def test_threads_start_with_cuda_11_2():
+    with pytest.raises(archsel.ArchselError, match="has no --threads"):
+        archsel.select("7.5", cuda="11.1").flags(threads=2)
+    assert "threads" in " ".join(archsel.select("7.5", cuda="11.2").flags(threads=2))
+
+
+def test_a_preset_takes_ptx():
+    write("mine.yaml", "schema: 1\ntargets: 8.0 8.6\n")
+    assert words(archsel.select("preset:./mine.yaml+PTX", cuda="13.0")) == "sm_80 sm_86 compute_86"
+
+
+def test_a_plan_as_json_is_what_the_command_prints():
+    printed = cli("flags", "8.0+PTX", "--cuda", "13.0", "--format", "json").stdout
+    assert archsel.select("8.0+PTX", cuda="13.0").format("json") == printed.strip()
+
+
 def test_an_empty_subset():
     plan = archsel.select("8.0", cuda="13.0").subset("9.0a")
     assert not plan

@@ -77,3 +77,10 @@ def test_the_reference_has_known_values():
 )
 def test_one_ulp(want, got, wrong):
     assert reference.compare(reference.Expected(struct.pack("<H", want), 1), struct.pack("<H", got)).wrong == wrong
+
+
+@pytest.mark.parametrize("index", [0, 63, 64, 65_535])
+def test_one_wrong_value_is_found_wherever_it_lies(index):
+    actual = bytearray(1 << 17)
+    actual[2 * index] = 3
+    assert reference.compare(reference.Expected(bytes(1 << 17), 1), bytes(actual)) == (65_536, 1, 3)
