@@ -9,7 +9,7 @@ from .source import Source, UnreadError
 
 MAGIC = b"\x7fELF"
 OBJECT, CUDA_MACHINE = 1, 190
-PROGRAM_DATA, SYMBOL_TABLE, RELOCATIONS, NOTE, _NO_BITS = 1, 2, 4, 7, 8
+PROGRAM_DATA, SYMBOL_TABLE, NOTE, _NO_BITS = 1, 2, 7, 8
 
 _HEADER = struct.Struct("<4sBBxxB7xHHI8xQQI2xHHHHH")
 _SECTION = struct.Struct("<IIQQQQI20x")
