@@ -114,7 +114,7 @@ def _worded(before: frozenset[Target], found: Rebuild, for_torch: bool) -> tuple
 
 
 def _serves(found: Rebuild, machine: Machine, level: Verdict) -> bool:
-    return all(Code.of(found.targets, release).on(machine).verdict >= level for release in found.releases)
+    return all(coverage.verdict_of(found.targets, release, machine) >= level for release in found.releases)
 
 
 def _loss(before: Collection[Target], after: Collection[Target]) -> str:

@@ -124,6 +124,11 @@ def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
     return Assessment(Verdict.NONE, reason=_no_fit([image.target for image in candidates], machine.capability))
 
 
+def verdict_of(targets: Iterable[Target], toolkit: Pair, machine: Machine) -> Verdict:
+    """For a build that does not exist yet."""
+    return assess(images(targets, toolkit), machine).verdict
+
+
 def unusable(machine: Machine) -> str:
     """Why no CUDA code at all runs on this machine, if that is so."""
     driver, capability = machine.driver, machine.capability

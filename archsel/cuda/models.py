@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 
 from ..diagnostics import ArchselError, Span, did_you_mean
@@ -62,14 +63,19 @@ _SERVER_VARIANT = re.compile(r"(?P<core>[PVAHB][1-38]00|A30|H20)[DLXMSC]{1,3}|(?
 def find(name: str) -> Gpu:
     """The model, under its name in the table."""
     span, choices = Span("gpu", name), candidates(name)
-    if len({gpu.capability for gpu in choices}) == 1:
-        return choices[0]
+    if model := only_one(choices):
+        return model
     if choices:
         help = f"choose {', '.join(map(str, choices))}, or give the capability"
         raise ArchselError("ambiguous-gpu", f"{quoted(name)} is ambiguous", help, span)
     how = "give its capability, from `nvidia-smi --query-gpu=compute_cap --format=csv`"
     guess = _suggestion(name)
     raise ArchselError("unknown-gpu", f"unknown GPU {quoted(name)}", f"{guess} Or {how}" if guess else how, span)
+
+
+def only_one(choices: Sequence[Gpu]) -> Gpu | None:
+    """The first, if all have one capability."""
+    return choices[0] if len({gpu.capability for gpu in choices}) == 1 else None
 
 
 @cache  # a cluster has many nodes and few names
@@ -155,4 +161,4 @@ def _suggestion(name: str) -> str:
         guess = did_you_mean(name, (gpu.name for gpu in MODELS if not re.search("[0-9]", gpu.name)), "")
         return "" if "titan" in guess.lower() else guess  # the Titans differ by one letter
     alike = [gpu for word in words if len(word) > 2 for gpu, _ in _by_core().get(word, [])]
-    return f"did you mean {alike[0].name}?" if len({gpu.capability for gpu in alike}) == 1 else ""
+    return f"did you mean {alike[0].name}?" if only_one(alike) else ""

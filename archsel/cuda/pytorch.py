@@ -45,8 +45,11 @@ class Build(NamedTuple):
 
     def serves(self, machine: Machine, arm: bool | None) -> bool:
         numbers = self.aarch64 if (_comes_with_arm(machine) if arm is None else arm) else self.x86_64
-        images = coverage.images((machine_code(Arch(number)) for number in numbers), self.cuda)
-        return coverage.assess(images, Machine(machine.gpu, machine.driver, machine.seen)).verdict == Verdict.NATIVE
+        targets = (machine_code(Arch(number)) for number in numbers)
+        return (
+            coverage.verdict_of(targets, self.cuda, Machine(machine.gpu, machine.driver, machine.seen))
+            == Verdict.NATIVE
+        )
 
 
 _FROM_TURING = (75, 80, 86, 90, 100, 120)

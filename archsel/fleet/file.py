@@ -14,7 +14,7 @@ from ..cuda.targets import dotted
 from ..diagnostics import ArchselError, Diagnostic
 from ..spec.gpus import find_gpu
 from ..text import printable, quoted
-from .model import Fleet, Read, Sighting, only_one
+from .model import Fleet, Read, Sighting
 
 
 def recognises(text: str) -> bool:
@@ -61,7 +61,7 @@ def text_of(fleet: Fleet) -> str:
 
 def _readable(gpu: Gpu) -> str:
     """Its name, if that reads back as the same capability."""
-    model = only_one(models.candidates(gpu.name))
+    model = models.only_one(models.candidates(gpu.name))
     if not model or model.capability != gpu.capability or "@" in gpu.name:
         return dotted(gpu.capability)
     return gpu.name if re.fullmatch(r"\w[\w .-]*", gpu.name, re.ASCII) else json.dumps(gpu.name)

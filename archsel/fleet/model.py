@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -64,16 +64,10 @@ class Fleet(NamedTuple):
         return [kind.machine for kind in self.kinds]
 
 
-def only_one(choices: Iterable[Gpu]) -> Gpu | None:
-    """The first, if all have one capability."""
-    choices = list(choices)
-    return choices[0] if len({gpu.capability for gpu in choices}) == 1 else None
-
-
 @cache
 def identified(name: str, capability: str) -> Gpu | None:
     """A reported capability beats the name, which then only labels the GPU."""
-    model = only_one(models.candidates(name))
+    model = models.only_one(models.candidates(name))
     arch = parse_number(capability.replace(",", "."))
     if not arch or not (Arch(arch.number) in catalog.ARCHS or arch.number > catalog.CAPABILITIES[-1]):
         return model

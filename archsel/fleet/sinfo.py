@@ -11,7 +11,7 @@ from ..cuda import models
 from ..cuda.machines import Gpu
 from ..diagnostics import ArchselError, Place
 from ..text import quoted
-from .model import Read, Sighting, identified, only_one
+from .model import Read, Sighting, identified
 
 FORMAT = "%N|%P|%G|%f|%T"
 
@@ -69,17 +69,17 @@ def read(source: str, text: str) -> Read:
 @cache  # a cluster has many nodes and few kinds
 def _resources(gres: str, features: str) -> tuple[Resource, ...]:
     items = list(_gpu_items(gres))
-    typed = [gpu for type, _ in items if (gpu := only_one(models.candidates(type)))]
+    typed = [gpu for type, _ in items if (gpu := models.only_one(models.candidates(type)))]
     from_features = _from_features(features)
     resources = []
     for type, count in items:
         choices = list(models.candidates(type))
         if re.fullmatch(_MIG_PROFILE, type):  # a slice of the node's other GPUs, whatever they are
             choices = typed or from_features
-        elif not only_one(choices) and not typed:  # beside a known model, the features could be describing that
+        elif not models.only_one(choices) and not typed:  # beside a known model, the features could be describing that
             numbers = {gpu.capability for gpu in from_features}
             choices = [gpu for gpu in choices if gpu.capability in numbers] if choices else from_features
-        resources.append(Resource(type, count, only_one(choices)))
+        resources.append(Resource(type, count, models.only_one(choices)))
     return tuple(resources)
 
 
@@ -103,6 +103,6 @@ def _from_features(features: str) -> list[Gpu]:
     named.sort(key=len)
     if stated:
         exact = [gpu for number in stated if (gpu := identified("", number))]
-        return [*(gpu for choices in named for gpu in choices if only_one([gpu, *exact])), *exact]
+        return [*(gpu for choices in named for gpu in choices if models.only_one([gpu, *exact])), *exact]
     allowed = set.intersection(*({gpu.capability for gpu in choices} for choices in named)) if named else set()
     return [gpu for choices in named for gpu in choices if gpu.capability in allowed]

@@ -116,7 +116,7 @@ def _by_look(fields: Sequence[str]) -> _Row:
     name = (kinds.get("brand") or sorted(kinds.get("model", [""]), key=len, reverse=True))[0]
     drivers = kinds.get("driver") or kinds.get("short driver", [])
     numbers = kinds.get("capability", [])
-    is_unnamed = len({gpu.capability for gpu in models.candidates(name)}) != 1
+    is_unnamed = not models.only_one(models.candidates(name))
     return _Row(
         name, numbers[0] if len(numbers) == 1 and (is_unnamed or "." in numbers[0]) else "", " or ".join(drivers)
     )

@@ -68,9 +68,7 @@ def _of_folder(folder: Path) -> Environment | None:
     if not sites and not (folder / "conda-meta").is_dir():
         if not folder.name.endswith("-packages") and not any(folder.glob("*.*-info")):
             return None
-        owner = next(
-            (up for up in folder.parents[:3] if (up / "pyvenv.cfg").is_file() or (up / "conda-meta").is_dir()), None
-        )
+        owner = next(filter(_is_prefix, folder.parents[:3]), None)
         return Environment(folder, [folder], owner and _python_in(owner))
     settings = _venv_settings(folder)
     if settings.get("include-system-site-packages") == "true":
@@ -89,8 +87,11 @@ def _of_python(python: Path) -> Environment | None:
 
 
 def _prefix_of(python: Path) -> Environment | None:
-    marked = (up for up in python.parents[:2] if (up / "pyvenv.cfg").is_file() or (up / "conda-meta").is_dir())
-    return next(map(_of_folder, marked), None)
+    return next(map(_of_folder, filter(_is_prefix, python.parents[:2])), None)
+
+
+def _is_prefix(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
 
 
 def _asked(python: Path) -> tuple[Path, list[Path]]:

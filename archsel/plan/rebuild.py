@@ -38,7 +38,7 @@ def native_target(machine: Machine, release: Pair) -> Target | None:
     """The machine's own capability, if that toolkit builds it and the machine's driver loads it."""
     toolkit = catalog.TOOLKITS[release]
     own = machine_code(catalog.renumbered(Arch(machine.capability), toolkit))
-    return own if own.arch in toolkit.archs and _verdict([own], release, machine) == Verdict.NATIVE else None
+    return own if own.arch in toolkit.archs and coverage.verdict_of([own], release, machine) == Verdict.NATIVE else None
 
 
 def _essence(machine: Machine) -> Machine:
@@ -72,7 +72,7 @@ def _serving(
         return None
     built = list(_buildable(targets, release))
     for machine in machines:
-        if _verdict(built, release, machine) < (Verdict.NATIVE if machine == machines[0] else level):
+        if coverage.verdict_of(built, release, machine) < (Verdict.NATIVE if machine == machines[0] else level):
             if not (own := native_target(machine, release)):
                 return None
             built.append(own)
@@ -89,10 +89,6 @@ def _buildable(targets: frozenset[Target], release: Pair) -> tuple[Target, ...]:
 def _in_toolkit(target: Target, toolkit: Toolkit) -> Target | None:
     arch = catalog.renumbered(target.arch, toolkit)
     return (ptx if target.is_ptx else machine_code)(arch) if arch in toolkit.archs else None
-
-
-def _verdict(targets: Iterable[Target], release: Pair, machine: Machine) -> Verdict:
-    return coverage.assess(coverage.images(targets, release), machine).verdict
 
 
 def _unbroken(releases: list[Pair], current: Pair | None) -> tuple[Pair, ...]:

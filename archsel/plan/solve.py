@@ -68,4 +68,4 @@ def _best(machine: Machine, release: Pair) -> Target | None:
 
 
 def _runs(target: Target, release: Pair, machine: Machine) -> bool:
-    return coverage.assess(coverage.images([target], release), machine).verdict == Verdict.NATIVE
+    return coverage.verdict_of([target], release, machine) == Verdict.NATIVE

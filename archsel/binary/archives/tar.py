@@ -23,7 +23,6 @@ class _Forward:
     def __init__(self, file: File, allowance: Allowance) -> None:
         self._path, self._allowance, self._position = file.path, allowance, 0
         self._stream, self._errors = _decompressed(file)
-        self._ahead = b""
         self.head = self._ahead = self.last = self._more(HEAD_SIZE)
 
     def read(self, size: int) -> bytes:
