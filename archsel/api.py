@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from .diagnostics import ArchselError, ArchselWarning, Cure, Diagnostic, Front, worded, worded_errors
-from .host.nvcc import PathArgument
 from .plan.plan import Plan
 from .selection.plans import PathsArgument, Selection, make_plan, paths_of, selection_of
 from .spec.numbers import SpecArgument
+from .toolchain.nvcc import PathArgument
 
 if TYPE_CHECKING:
     from .audit.check import CheckReport
-    from .audit.doctor_report import DoctorReport
     from .audit.inspect_report import InspectReport
+    from .doctor.report import DoctorReport
 
 _CURES = {
     Cure.DROP: "pass drop_unsupported=True",
@@ -96,11 +96,12 @@ def cub_flags(
 def check_torch(plan: Plan) -> None:
     """Raises unless torch will use the plan's nvcc, and was built with the same major version of CUDA."""
     from .host import torch
+    from .toolchain.torch import check_match
 
     found = torch.installed()
     if not plan.toolkit:
         raise ArchselError("no-nvcc", "there is no nvcc to compare with torch", "set CUDA_HOME")
-    found.check(plan.toolkit)
+    check_match(found, plan.toolkit)
 
 
 def check(
@@ -159,7 +160,7 @@ def doctor(
     level: str = "partial",
 ) -> DoctorReport:
     """Whether each package of an environment runs on `gpus`, and the cure if not. It imports none of them."""
-    from .audit.doctor import doctor
+    from .doctor.examine import doctor
 
     with worded_errors(front := _front("gpus", "driver")):
         report = doctor(None if environment is None else os.fspath(environment), gpus, driver, paths_of(fleet), level)

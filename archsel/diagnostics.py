@@ -1,12 +1,13 @@
-"""Notes, warnings and errors, and the exit code of each error."""
+"""Notes, warnings and errors, their remedies, and the exit code of each error."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from . import shell
 from .text import EXCERPT, either, printable, quoted
 
 CHECK_FAILED, BAD_INPUT, UNDETERMINED = 1, 2, 3
@@ -34,8 +35,42 @@ class Cure(Enum):
     INCLUDE_DIR = "include_dirs"
 
 
-Front = Mapping[Cure, str]  # the cures that a command, function or file format has, in its own words
-Help = str | Sequence[str | Cure]  # one piece of advice, or alternatives
+class Remedy(NamedTuple):
+    """A sentence, and the commands that carry it out, in order. Each works as printed."""
+
+    sentence: str
+    commands: tuple[tuple[str, ...], ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()  # set for the commands
+
+    @classmethod
+    def of(cls, sentence: str, *commands: Iterable[str], **variables: str) -> Remedy:
+        return cls(sentence, tuple(map(tuple, commands)), tuple(variables.items()))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"commands": list(map(shell.resolved, self.commands)), "variables": dict(self.variables)}
+
+
+Way = str | Cure | Remedy
+Front = Mapping[Cure, str | Remedy]  # the cures that a command, function or file format has, in its own words
+Help = str | Remedy | Sequence[Way]  # one piece of advice, or alternatives
+
+
+def ways_text(ways: Iterable[Way]) -> str:
+    """Each command stands alone on its line. A cure that no front has put into words is left out."""
+    paragraphs, sentences = [], []
+    for way in ways:
+        if way and not isinstance(way, Cure):
+            remedy = Remedy(way) if isinstance(way, str) else way
+            sentences.append(remedy.sentence)
+            if remedy.commands:
+                paragraphs.append("\n".join([f"{either(sentences)}:", *shell.lines(remedy.commands, remedy.variables)]))
+                sentences = []
+    return "\nor ".join([*paragraphs, *filter(None, [either(sentences)])])
+
+
+def first_remedy(ways: Iterable[Way]) -> Remedy:
+    """The one way that a program may carry out."""
+    return next((way for way in ways if isinstance(way, Remedy)), Remedy(""))
 
 
 class Span(NamedTuple):
@@ -71,14 +106,13 @@ class Diagnostic(NamedTuple):
     code: str
     severity: str
     message: str
-    ways: tuple[str | Cure, ...] = ()
+    ways: tuple[Way, ...] = ()
     span: Span | None = None
     place: Place | None = None
 
     @property
     def help(self) -> str:
-        """A cure that no front has put into words is left out."""
-        return either([way for way in self.ways if isinstance(way, str) and way])
+        return ways_text(self.ways)
 
     def worded(self, front: Front) -> Diagnostic:
         return self._replace(ways=tuple(front.get(way, way) if isinstance(way, Cure) else way for way in self.ways))
@@ -88,7 +122,7 @@ class Diagnostic(NamedTuple):
 
     def to_dict(self) -> dict[str, object]:
         facts = {"code": self.code, "severity": self.severity, "message": self.message, "help": self.help}
-        return {**facts, **(self.place._asdict() if self.place else {})}
+        return {**facts, **first_remedy(self.ways).to_dict(), **(self.place._asdict() if self.place else {})}
 
     def __str__(self) -> str:
         details = self.span.underlined() if self.span else []
@@ -98,8 +132,8 @@ class Diagnostic(NamedTuple):
         return "\n  ".join(map(printable, [f"{self.severity}[{self.code}]: {where}{self.message}", *details]))
 
 
-def _ways(help: Help) -> tuple[str | Cure, ...]:
-    return (help,) if isinstance(help, str) else tuple(help)
+def _ways(help: Help) -> tuple[Way, ...]:
+    return (help,) if isinstance(help, str | Remedy) else tuple(help)
 
 
 def note(code: str, message: str, help: Help = "") -> Diagnostic:

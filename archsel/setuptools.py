@@ -16,16 +16,16 @@ from typing import Any
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
-from .build import defines, extension
-from .build.setting import SETTING_VARIABLE
-from .build.stamp import Stamp, prerequisites
 from .diagnostics import ArchselError
-from .host import compiler, nvcc, process
-from .host.failures import compile_error
+from .extensions import defines, extension
+from .extensions.stamp import Stamp, prerequisites
+from .host import process
 from .host.files import write_if_changed
 from .plan.plan import Plan
+from .run.setting import SETTING_VARIABLE
 from .spec.numbers import SpecArgument
 from .spec.options import FLAG_VARIABLES
+from .toolchain import compiler, nvcc
 
 __all__ = ["BuildExt", "CudaExtension"]
 
@@ -133,7 +133,7 @@ class BuildExt(build_ext):
             outcome = process.run(command, compiler.BUILD_TIMEOUT)
             extension.say(self, [outcome.output])
             if outcome.failure:
-                raise compile_error(outcome, command)
+                raise compiler.compile_error(outcome, command)
 
         self._unless_current(output, [command, state], compile, [*inputs, *ext.depends], rule)
         return str(output)

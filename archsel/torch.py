@@ -13,16 +13,17 @@ import torch.version
 from setuptools import Extension
 from torch.utils import cpp_extension
 
-from .build import extension
-from .build.call import TARGET_FLAGS, Remover
-from .build.extension import Choice, Resolved
 from .diagnostics import ArchselError, Diagnostic, warning
-from .host import compiler, process
+from .extensions import extension
+from .extensions.extension import Choice, Resolved
+from .host import process
 from .host import torch as torch_files
-from .host.failures import compile_error
 from .plan.plan import Plan
+from .run.call import TARGET_FLAGS, Remover
 from .spec.numbers import SpecArgument
 from .text import names
+from .toolchain import compiler
+from .toolchain.torch import check_match, nvcc_for
 
 __all__ = ["BuildExtension", "CUDAExtension"]
 
@@ -69,7 +70,7 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc,unused-
         choice = ext.choice._replace(selection=ext.choice.selection._replace(nvcc=ext.choice.selection.nvcc or nvcc))
         resolved = extension.resolve(choice, ext.sources)
         if resolved.plan.toolkit:
-            torch_files.installed().check(resolved.plan.toolkit, nvcc)
+            check_match(torch_files.installed(), resolved.plan.toolkit, nvcc)
         arguments, notes = _arguments(ext, resolved)
         arguments["nvcc"] += extension.cub_defines(choice, nvcc, ext.include_dirs)
         extension.say(self, [*resolved.notes, *notes])
@@ -86,7 +87,7 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc,unused-
 
     def _nvcc(self) -> str:
         home = cpp_extension.CUDA_HOME
-        if not (found := torch_files.nvcc_for(home, self.use_ninja)):
+        if not (found := nvcc_for(home, self.use_ninja)):
             raise ArchselError("no-nvcc", f"torch finds no nvcc in {home or 'any folder'}", "set CUDA_HOME")
         return found
 
@@ -117,7 +118,7 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc,unused-
         outcome = process.run(command, compiler.BUILD_TIMEOUT)
         extension.say(self, [shlex.join(command), outcome.output])
         if outcome.failure:
-            raise compile_error(outcome, command)
+            raise compiler.compile_error(outcome, command)
         return str(output)
 
 

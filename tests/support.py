@@ -19,7 +19,8 @@ import pytest
 import archsel
 from archsel.binary import elf
 from archsel.binary.source import File
-from archsel.host import compiler, gpus, nvcc
+from archsel.host import gpus
+from archsel.toolchain import compiler, nvcc
 
 ROOT = Path(__file__).parent.parent
 FOUND = nvcc.find()  # only tests marked `slow` or `gpu` may need it

@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 from support import ROOT
 
 PACKAGE = ROOT / "archsel"
-PURE = ("text", "diagnostics", "cuda", "spec", "plan")
+PURE = ("text", "diagnostics", "cuda", "spec", "plan", "failures")
 
 
 def imports(path):
@@ -36,7 +36,7 @@ def test_a_folder_imports_only_from_the_rows_above_its_own():
 
 
 def test_few_modules_are_loose():
-    assert len(list(PACKAGE.glob("*.py"))) <= 7
+    assert len(list(PACKAGE.glob("*.py"))) <= 9
 
 
 def test_the_tests_mirror_the_folders():

@@ -69,7 +69,7 @@ KEYS = {
     "doctor site-packages --gpu A100": {
         "": "ok environment packages notes",
         "packages": "name version targets gpus",
-        "gpus": "capability verdict reason fix",
+        "gpus": "capability verdict reason fix commands variables",
     },
     "fleet fleet.yaml": {
         "": "ok machines unknown cuda spec torch builds notes",
@@ -144,7 +144,7 @@ def test_json_keys(command):
 def test_the_json_keys_of_flags():
     document = json.loads(cli("flags", "9.0a+PTX", "--format", "json").stdout)
     assert " ".join(document) == "schema targets flags notes source cuda capabilities"
-    assert " ".join(document["notes"][0]) == "code severity message help"
+    assert " ".join(document["notes"][0]) == "code severity message help commands variables"
 
 
 def test_completion(fake):

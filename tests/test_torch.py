@@ -6,7 +6,7 @@ import pytest
 from support import NVCC, dumped, refusal, run, write
 
 import archsel
-from archsel.build import tree
+from archsel.toolchain import layout
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 pytestmark = pytest.mark.slow
@@ -42,7 +42,7 @@ def build(spec):
     # torch links with -dlto and -lcudart, so it needs a whole toolkit, such as pip's once it is repaired.
     wheels = [nvcc for entry in sys.path for nvcc in Path(entry).glob("nvidia/cu*/bin/nvcc")]
     home = (
-        {"CUDA_HOME": str(Path(tree.repaired(wheels[0], Path("toolkit").absolute())).parent.parent)} if wheels else {}
+        {"CUDA_HOME": str(Path(layout.repaired(wheels[0], Path("toolkit").absolute())).parent.parent)} if wheels else {}
     )
     said = run(sys.executable, "setup.py", "build_ext", "--inplace", env={"TORCH_CUDA_ARCH_LIST": spec, **home}).stdout
     return said, {path.stem: " ".join(dumped(path)) for path in Path("build").rglob("*.o") if path.stem != "host"}

@@ -31,5 +31,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: python -m pip install -e . pytest setuptools
+      - run: python -m pip install -e . pytest hypothesis setuptools
       - run: python -m pytest -m "not slow"

@@ -1,1 +1,1 @@
-"""The reports of `check` and `inspect`: the same objects for Python, text and JSON."""
+"""The reports of `check`, `inspect`, `smoke` and `fleet`: the same objects for Python, text and JSON."""

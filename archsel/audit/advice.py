@@ -65,7 +65,7 @@ def driver_range(need: Need | None, capability: int) -> str:
 
 def _mending(code: Code, machine: Machine, level: Verdict) -> tuple[str, Machine]:
     """What must change about the machine itself, and the machine afterwards."""
-    steps = ["repair the driver (`archsel detect` shows its state)"] if machine.fault else []
+    steps = ["repair the driver"] if machine.fault else []
     mended = machine._replace(fault="", bans_machine_code="", bans_ptx="")
     free, bound = code.on(mended).verdict, code.on(machine._replace(fault="")).verdict
     steps += [f"unset {name}" for name in (machine.bans_machine_code, machine.bans_ptx if free > bound else "") if name]

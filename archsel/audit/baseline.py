@@ -12,7 +12,7 @@ from ..binary.walk import Reading, walk
 from ..cuda import catalog, products
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Gpu, Machine
-from ..cuda.targets import Arch, Pair
+from ..cuda.targets import Arch, Pair, are_specific
 from ..diagnostics import ArchselError, Diagnostic, failure, warning
 from ..text import listed
 from .binaries import Kernels
@@ -43,9 +43,8 @@ class Built(NamedTuple):
 def reach(binary: Binary) -> Reach:
     kernels = Kernels(binary)
     verdicts = {gpu: kernels.assess(Machine(gpu), spare_optional=True).verdict for gpu in _KNOWN_GPUS}
-    is_optional = all(target.arch.suffix for target in kernels.targets)
     size = sum(container.extent.size for container in binary.containers)
-    return Reach(binary.path, verdicts, is_optional, frozenset(map(str, kernels.targets)), size)
+    return Reach(binary.path, verdicts, are_specific(kernels.targets), frozenset(map(str, kernels.targets)), size)
 
 
 def read(path: str, only: Sequence[str], progress: Callable[[str], None] | None) -> list[Reach]:

@@ -13,7 +13,7 @@ from ..cuda import coverage
 from ..cuda.coverage import Assessment, Image, Verdict
 from ..cuda.drivers import Driver
 from ..cuda.machines import Machine
-from ..cuda.targets import Target
+from ..cuda.targets import Target, are_specific
 
 
 class FileAssessment(NamedTuple):
@@ -22,6 +22,7 @@ class FileAssessment(NamedTuple):
     reason: str
     failing: int  # containers with kernels that cannot run; counted only when the verdict is partial
     deciding: tuple[frozenset[Image], ...]  # the images of each kind of container that has the worst verdict
+    gist: str = ""  # the part of the reason that other GPUs may share
 
     @property
     def has(self) -> list[Target]:
@@ -40,11 +41,6 @@ class Kind:
     @cached_property
     def has_kernels(self) -> bool:
         return any_kernels(self.members)
-
-    @property
-    def is_optional(self) -> bool:
-        """Code for `a` and `f` targets alone is written for those GPUs, and a package does without it elsewhere."""
-        return bool(self.targets) and all(target.arch.suffix for target in self.targets)
 
 
 class _Judged(NamedTuple):
@@ -82,8 +78,8 @@ class Kernels:
         kinds = self.kinds(machine.driver)
         if self.is_pool:
             images = frozenset(image for kind in kinds if kind.has_kernels for image in kind.images)
-            verdict, target, reason, _ = coverage.assess(images, machine)
-            return FileAssessment(verdict, target, reason, 0, (images,))
+            found = coverage.assess(images, machine)
+            return FileAssessment(found.verdict, found.target, found.reason, 0, (images,), found.gist)
         judged = _as_the_driver_links([_Judged(kind, coverage.assess(kind.images, machine)) for kind in kinds])
         real = [each for each in judged if each.kind.has_kernels] or judged
         if spare_optional:
@@ -111,7 +107,7 @@ def holds(targets: Iterable[Target], wanted: Target) -> bool:
 
 
 def _is_for_others(kind: Kind, machine: Machine) -> bool:
-    return kind.is_optional and not coverage.chosen(kind.targets, machine.capability)
+    return are_specific(kind.targets) and not coverage.chosen(kind.targets, machine.capability)
 
 
 def _overall(real: Sequence[_Judged], machine: Machine) -> FileAssessment:
@@ -121,13 +117,12 @@ def _overall(real: Sequence[_Judged], machine: Machine) -> FileAssessment:
     images = tuple(kind.images for kind in deciding)
     if worst.verdict != Verdict.NONE:
         return FileAssessment(worst.verdict, worst.assessment.target, "", 0, images)
-    reason = coverage.assess(frozenset[Image]().union(*images), machine).reason  # so that it is true of them all
+    why = coverage.assess(frozenset[Image]().union(*images), machine)  # so that it is true of them all
     if best.verdict == Verdict.NONE:
-        return FileAssessment(Verdict.NONE, None, reason, 0, images)
+        return FileAssessment(Verdict.NONE, None, why.reason, 0, images, why.gist)
     failing = sum(container.has_kernels for kind in deciding for container in kind.members)
-    return FileAssessment(
-        Verdict.PARTIAL, best.assessment.target, f"in the containers that fail, {reason}", failing, images
-    )
+    reason, gist = (f"in the containers that fail, {text}" for text in (why.reason, why.gist))
+    return FileAssessment(Verdict.PARTIAL, best.assessment.target, reason, failing, images, gist)
 
 
 def _verdict(judged: _Judged) -> Verdict:

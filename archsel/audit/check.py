@@ -42,7 +42,7 @@ class CheckReport(Report):
         self.gpus = tuple(self._verdict(*row) for row in rows)
 
     def _verdict(self, machine: Machine, assessment: Assessment, advice: Advice) -> GpuVerdict:
-        verdict, target, reason, need = assessment
+        verdict, target, need = assessment.verdict, assessment.target, assessment.need
         capability = machine.capability
         lowest = (
             max(need, drivers.for_gpu(capability)).text(capability) if target and need and self._plan.toolkit else None
@@ -52,7 +52,7 @@ class CheckReport(Report):
             machine.gpu.name,
             str(verdict),
             target and str(target),
-            reason or None,
+            assessment.reason or None,
             advice.spec,
             lowest,
         )

@@ -32,8 +32,7 @@ def gpu_findings(files: Sequence[Examined], machines: Sequence[Machine], level: 
         for machine in machines:
             found = file.assessments[machine]
             if found.verdict < level or found.verdict == Verdict.PARTIAL:
-                reason = found.reason.partition(", and no PTX")[0]
-                cause = _Cause(found.verdict, names(found.has), reason, (file.uses_torch, file.is_nvidias))
+                cause = _Cause(found.verdict, names(found.has), found.gist, (file.uses_torch, file.is_nvidias))
                 victims[cause, machine].append(index)
     shared: dict[tuple[_Cause, tuple[int, ...]], list[Machine]] = defaultdict(list)
     for (cause, machine), indexes in victims.items():

@@ -10,7 +10,7 @@ from ..cuda import catalog
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import dotted
-from ..diagnostics import CHECK_FAILED, UNDETERMINED, Diagnostic, failure
+from ..diagnostics import CHECK_FAILED, UNDETERMINED, Diagnostic, Remedy, failure
 from ..host import environment, workers
 from ..plan.plan import Plan
 from ..probe import smoke as kernels
@@ -130,9 +130,11 @@ def _failure(run: GpuRun, plan: Plan) -> Diagnostic | None:
     machine = Machine(gpu, run.machine.driver, True, "", *environment.jit_bans())
     code = Code.of(plan.targets, plan.toolkit.release)
     predicted = code.on(machine)
-    help = "see `archsel detect`" if predicted.verdict else str(advise(code, machine, Verdict.JIT))
+    remedy = Remedy.of("look at this machine", ["archsel", "detect"])
+    if not predicted.verdict:
+        remedy = Remedy(str(advise(code, machine, Verdict.JIT)))
     if run.error == "CUDA_ERROR_NO_BINARY_FOR_GPU":
-        return failure("no-kernel-image", f"no kernel image for {gpu} among {names(plan.targets)}", help)
+        return failure("no-kernel-image", f"no kernel image for {gpu} among {names(plan.targets)}", remedy)
     if run.error == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
-        return failure("old-driver", f"PTX from {plan.toolkit} is newer than {machine.driver}", help)
-    return failure("launch-failed", f"{machine} gave {run.error} for a build from {plan.toolkit}", help)
+        return failure("old-driver", f"PTX from {plan.toolkit} is newer than {machine.driver}", remedy)
+    return failure("launch-failed", f"{machine} gave {run.error} for a build from {plan.toolkit}", remedy)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import sys
 from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from ..cuda import drivers
 from ..cuda.coverage import Image
 from ..cuda.drivers import Driver
 from ..cuda.targets import Arch, Pair, Target
-from ..diagnostics import ArchselError
+from ..diagnostics import ArchselError, Remedy
 from . import contents
 from .contents import Contents
 from .source import File, Source
@@ -71,7 +72,8 @@ class Entry(NamedTuple):
             import cramjam  # a file with no GPU code need not pay for it
         except ImportError:
             message = "the answer hangs on a compressed image"
-            raise ArchselError("no-decompressor", message, "pip install cramjam") from None
+            install = Remedy.of("install the decompressor", [sys.executable, "-m", "pip", "install", "cramjam>=2.11"])
+            raise ArchselError("no-decompressor", message, install) from None
         data, buffer = self.payload.all("an image"), bytearray(self.full_size)  # bounds what damage can expand to
         try:
             if self.compression & ZSTD:

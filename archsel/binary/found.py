@@ -39,6 +39,7 @@ class Unread(NamedTuple):
     path: str
     package: str
     why: str
+    is_misnamed: bool = False  # else it is sound, and for another system
 
 
 class Broken(NamedTuple):

@@ -43,12 +43,10 @@ def is_windows_image(path: str, head: bytes) -> bool:
     return b"PE\0\0" in head or (path.lower().endswith((".dll", ".pyd", ".exe")) and any(head[0x3C:0x40]))
 
 
-def misnamed(path: str, head: bytes, named: bool) -> str | None:
-    """For a file in no known format: why it is unread, or None if nothing says that it could hold GPU code."""
+def is_misnamed(path: str, head: bytes, named: bool) -> bool:
+    """For a file in no known format: whether its name says that it could hold GPU code."""
     is_binary = re.search(_BINARY_NAME, path.lower()) and not head.startswith(_LINKER_SCRIPT)
     is_other = re.search(_OTHER_NAME, path.lower())
     if (named and (is_binary or is_other)) or (is_binary and (not head or path.lower().endswith(PACKAGE_ENDINGS))):
         raise CorruptError(path, "it does not start as its kind of file does" if head else "it is empty")
-    if is_binary or (is_other and head):
-        return "not the format that its name says"
-    return "not a binary, an archive or PTX" if named else None
+    return bool(is_binary or (is_other and head))

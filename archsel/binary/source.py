@@ -17,6 +17,7 @@ Packing = Callable[[int], float]  # for an offset in a member, how much of its a
 class CorruptError(ArchselError):
     def __init__(self, path: str, what: object) -> None:
         super().__init__("corrupt-file", f"{path} is truncated or corrupt: {what}", "fetch or build it again")
+        self.damage = what
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArchselError, self.args

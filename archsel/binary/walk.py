@@ -13,7 +13,7 @@ from .container import Container, any_kernels, more_than_stubs
 from .found import Binary, Broken, Found, NoCode, Passed, Unread
 from .objects import pe
 from .objects.layout import Layout
-from .source import MAX_IMAGES, File, UnreadError
+from .source import MAX_IMAGES, CorruptError, File, UnreadError
 
 if TYPE_CHECKING:
     from .archives.member import Allowance, Member
@@ -114,8 +114,9 @@ def _kind(path: str, head: bytes, reading: Reading, named: bool, place: _Place) 
         return "object"
     if path.lower().endswith(".ptx"):
         return "ptx"
-    why = sniff.misnamed(path, head, named)
-    return Unread(path, place.package, why) if why else None
+    if sniff.is_misnamed(path, head, named):
+        return Unread(path, place.package, "not the format that its name says", is_misnamed=True)
+    return Unread(path, place.package, "not a binary, an archive or PTX") if named else None
 
 
 def _read(file: File, kind: str, head: bytes, reading: Reading, named: bool, place: _Place) -> Iterator[Found]:
@@ -176,11 +177,11 @@ def _archive(file: File, head: bytes, reading: Reading, named: bool, outer: _Pla
     )
     try:
         yield from _or_no_code(file.path, found, place.package) if (named or is_package) and not outer.depth else found
-    except ArchselError as error:
-        if named or is_package or error.code != "corrupt-file":
+    except CorruptError as error:
+        if named or is_package:
             raise
         # Packages ship damaged archives as test data.
-        yield Unread(file.path, outer.package, f"damaged: {error.diagnostic.message.partition('corrupt: ')[2]}")
+        yield Unread(file.path, outer.package, f"damaged: {error.damage}")
 
 
 def _member(archive: File, member: Member, reading: Reading, place: _Place) -> Iterator[Found]:

@@ -9,14 +9,17 @@ import signal
 import sys
 from typing import Any
 
-# ruff: noqa: E402
-gc.disable()  # until a command starts: imports leave no garbage, and looking for it takes a twentieth of `flags`
+_was_collecting = gc.isenabled()
+gc.disable()  # imports leave no garbage, and looking for it takes a twentieth of `flags`
+try:
+    import click
 
-import click
-
-from .. import __version__
-from ..diagnostics import BAD_INPUT, ArchselError
-from .output import front_of, remark
+    from .. import __version__
+    from ..diagnostics import BAD_INPUT, ArchselError
+    from .output import front_of, remark
+finally:
+    if _was_collecting:
+        gc.enable()
 
 GROUPS = {
     "When something does not run": ("doctor", "detect"),
@@ -46,8 +49,6 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.freeze()  # spares the collector a walk over every loaded module at exit
-        gc.set_threshold(50_000)  # a large library is many small objects, all in use
-        gc.enable()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         # Unwinding is what ends the child processes and removes the temporary files.
@@ -62,6 +63,8 @@ class _Commands(click.Group):
             raise
 
     def main(self, *arguments: Any, **options: Any) -> Any:
+        thresholds = gc.get_threshold()
+        gc.set_threshold(50_000)  # modules, and a large library, are many small objects, all in use
         try:
             return super().main(*arguments, **options)
         except ArchselError as error:
@@ -70,6 +73,8 @@ class _Commands(click.Group):
         except OSError as error:
             remark(ArchselError("system-error", str(error)).diagnostic)
             sys.exit(BAD_INPUT)
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -6,6 +6,7 @@ import click
 
 from .. import __version__
 from ..cuda import catalog
+from ..cuda.machines import Detection
 from ..probe.machine import Facts, survey
 from ..text import counted, table
 from . import options
@@ -22,14 +23,15 @@ def command(nvcc: str | None, as_json: bool) -> None:
     Example:
       archsel detect > report.txt
     """
-    facts = {"archsel": __version__, **survey(nvcc)}
+    found, visible = survey(nvcc)
+    facts = {"archsel": __version__, **found}
     if as_json:
         print_json(facts)
     else:
-        click.echo(table(list(_rows(facts))))
+        click.echo(table(list(_rows(facts, visible))))
 
 
-def _rows(facts: Facts) -> Iterator[tuple[str, str]]:
+def _rows(facts: Facts, visible: Detection) -> Iterator[tuple[str, str]]:
     def known(key: str, describe: Callable[[Facts], str]) -> str:
         return f"unknown: {facts[key]['error']}" if "error" in facts[key] else describe(facts[key])
 
@@ -49,7 +51,7 @@ def _rows(facts: Facts) -> Iterator[tuple[str, str]]:
         features = ", ".join(f"{feature} {'yes' if gpu[feature] else 'no'}" for feature in catalog.FEATURES)
         yield f"GPU {index}", f"{gpu['name']}, capability {gpu['capability']}: {features}"
     if not facts["gpus"]:
-        yield "GPUs", facts["no_gpus_because"].partition(" (")[0]
+        yield "GPUs", visible.absence
     for name, answer in facts["backends"].items():
         yield "", f"{name}: {answer.get('error') or counted(answer['gpus'], 'GPU')}"
     yield "torch", known("torch", _torch)

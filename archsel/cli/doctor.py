@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import click
 
-from ..audit.doctor import doctor
-from ..audit.doctor_report import file_table
+from ..doctor.examine import doctor
+from ..doctor.report import file_table
 from . import options
 from .output import finish, progress
 

@@ -1,12 +1,13 @@
 from __future__ import annotations
 
+import signal
 import sys
 from typing import Any
 
 import click
 
-from ..build.run import prepare, run
-from ..selection.plans import Selection
+from ..run.build import prepare, run
+from ..run.request import Request
 from . import options
 from .output import remark
 
@@ -19,7 +20,7 @@ from .output import remark
 @options.cub_namespace
 @click.option("--verbose", is_flag=True, help="List every call of nvcc afterwards.")
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--] COMMAND [ARG]...")
-def command(words: list[str], cub_namespace: str | None, verbose: bool, **selection: Any) -> None:
+def command(words: list[str], **arguments: Any) -> None:
     """Build anyone's project, unedited, for the GPUs that you have.
 
     It runs COMMAND with a stand-in for nvcc, which replaces the targets of each compile.
@@ -29,10 +30,24 @@ def command(words: list[str], cub_namespace: str | None, verbose: bool, **select
       archsel run -- pip install --no-build-isolation .
       archsel run --gpu "RTX 5090" -- make
     """
-    plan = prepare(Selection(**selection), words)
+    try:
+        status = _build(Request(words, **arguments))
+    except SystemExit as end:
+        if end.code != 128 + signal.SIGINT:
+            raise
+        status = -signal.SIGINT
+    if status == -signal.SIGINT:  # a shell goes on with its loop unless its command died of Ctrl-C
+        from ..host.relay import end_like
+
+        end_like(status)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+def _build(request: Request) -> int:
+    plan = prepare(request)
     remark(*plan.notes)
-    finished = run(plan, words, cub_namespace, verbose)
+    finished = run(request, plan)
     for line in finished.summary:
         click.echo(line, err=True)
     remark(*finished.notes)
-    sys.exit(finished.exit_code)
+    return finished.status

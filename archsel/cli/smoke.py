@@ -6,10 +6,10 @@ import click
 
 from ..audit.smoke import Smoke, smoke
 from ..diagnostics import ArchselError
-from ..host.nvcc import require
 from ..plan.formats import HALF_DEFINES
 from ..selection.plans import Selection, make_plan
 from ..text import names
+from ..toolchain.nvcc import require
 from . import options
 from .output import finish, progress, remark
 

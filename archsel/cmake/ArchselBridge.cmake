@@ -25,7 +25,7 @@ function(_archsel_ask question)
     COMMAND "${_archsel_python}" -c
             "import sys; sys.path[0] = sys.argv.pop(1); from archsel.cmake.bridge import main; main()"
             "${site}" "ASK=${question}" "CMAKE=${CMAKE_MAJOR_VERSION}.${CMAKE_MINOR_VERSION}.${CMAKE_PATCH_VERSION}"
-            ${ARGN}
+            "BUILD=${CMAKE_BINARY_DIR}" ${ARGN}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     TIMEOUT 300 RESULT_VARIABLE failed OUTPUT_VARIABLE answer ERROR_VARIABLE error)
   if(failed)

@@ -8,16 +8,17 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..build import call, tree
-from ..build.defines import skipped_macro
 from ..cuda.targets import Toolkit
-from ..diagnostics import ArchselError, Cure, Diagnostic, one_of, warning, worded, worded_errors
-from ..host import environment, nvcc
+from ..diagnostics import ArchselError, Cure, Diagnostic, Remedy, one_of, warning, worded, worded_errors
+from ..extensions.defines import skipped_macro
+from ..host import environment
 from ..plan import formats
 from ..plan.picks import merged
 from ..plan.plan import Plan, preset_files, spelled
+from ..run import call
 from ..selection.plans import Selection, make_plan
 from ..text import names
+from ..toolchain import layout, nvcc
 
 Arguments = dict[str, str]
 
@@ -62,7 +63,7 @@ def _select(arguments: Arguments) -> Arguments:
         "architectures": text,
         "capabilities": ";".join(map(str, plan.capabilities)),
         "compiler": Path(
-            tree.repaired(compiler.path, Path(arguments["TREE"])) if is_picking else compiler.path
+            layout.repaired(compiler.path, Path(arguments["TREE"])) if is_picking else compiler.path
         ).as_posix(),
         "compiler_flags": "".join(os.environ.get("CUDACXX", "").partition(" -")[1:]),
         "toolkit": str(plan.toolkit),
@@ -82,18 +83,20 @@ def _variables_from_cmake(arguments: Arguments) -> list[Diagnostic]:
         outside = os.environ.get(name, "")
         if outside.strip() and outside.replace(";", " ").split() != value.split() and name not in ignored:
             message = f"CMake's variable {name} ({value}) overrules the environment's ({outside})"
-            notes.append(warning("cmake-cache", message, f"remove it with cmake -U {name}"))
+            notes.append(warning("cmake-cache", message, _uncaching(name, arguments)))
         os.environ[name] = value
     # So can a cached variable that merely comes first in the order.
     order = [name for name in (arguments.get("VARIABLE"), *environment.SPEC_VARIABLES) if name and name not in ignored]
     first, *others = [name for name in order if os.environ.get(name, "").strip()] or [""]
     if f"ENV_{first}" in arguments and first != arguments.get("VARIABLE") and others:
         notes.append(
-            warning(
-                "cmake-cache", f"CMake's variable {first} overrules {others[0]}", f"remove it with cmake -U {first}"
-            )
+            warning("cmake-cache", f"CMake's variable {first} overrules {others[0]}", _uncaching(first, arguments))
         )
     return notes
+
+
+def _uncaching(name: str, arguments: Arguments) -> Remedy:
+    return Remedy.of("remove it from the cache", ["cmake", "-U", name, arguments["BUILD"]])
 
 
 def _given(arguments: Arguments, toolkit: Toolkit) -> str | None:
@@ -110,7 +113,7 @@ def _given(arguments: Arguments, toolkit: Toolkit) -> str | None:
 
 def _overruled(arguments: Arguments, selection: Selection) -> list[Diagnostic]:
     """The cache outlives the command that filled it, so it must not win or lose unseen."""
-    help = f"remove it with cmake -U {_CACHED}"
+    help = _uncaching(_CACHED, arguments)
     if "SPEC" in arguments:
         return [warning("cmake-cache", f"the project's SPEC overrules {_CACHED}", help)]
     variables = [selection.variable or "", *(environment.SPEC_VARIABLES if selection.ambient else ())]

@@ -15,7 +15,8 @@ from . import condition, yamlfile
 
 INSTALLED_TORCH = "installed-torch"
 ANY_TOOLKIT = "any"
-_FOLDER = Path(__file__).with_name("presets")
+_IN_A_WHEEL, _IN_A_CHECKOUT = Path(__file__).with_name("presets"), Path(__file__).parents[2] / "presets"
+_FOLDER = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else _IN_A_CHECKOUT
 
 
 class Listing(NamedTuple):

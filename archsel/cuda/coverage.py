@@ -46,8 +46,13 @@ class Image(NamedTuple):
 class Assessment(NamedTuple):
     verdict: Verdict
     target: Target | None = None
-    reason: str = ""  # why not
+    gist: str = ""  # why not, in words that other GPUs may share
     need: Need | None = None  # of the image that runs, or that would run on a newer driver
+    beyond_ptx: int | None = None  # the capability, where older code is there and none of it is PTX that reaches it
+
+    @property
+    def reason(self) -> str:
+        return f"{self.gist}, and no PTX reaches {dotted(self.beyond_ptx)}" if self.beyond_ptx else self.gist
 
 
 def same_gpu(one: int, other: int) -> bool:
@@ -109,7 +114,7 @@ def images(targets: Iterable[Target], toolkit: Pair | None) -> list[Image]:
 def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
     """Every verdict comes from here."""
     if obstacle := unusable(machine):
-        return Assessment(Verdict.NONE, reason=obstacle)
+        return Assessment(Verdict.NONE, gist=obstacle)
     fitting = [image for image in candidates if runs_on(image.target, machine.capability)]
     allowed = [image for image in fitting if not _ban(image, machine)]
     loadable = {image.target: image.need for image in allowed if _loads(image.need, machine)}
@@ -117,11 +122,11 @@ def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
         return Assessment(Verdict.JIT if target.is_ptx else Verdict.NATIVE, target, need=loadable[target])
     if allowed:
         nearest = min(allowed, key=lambda image: (image.need, image.target))
-        return Assessment(Verdict.NONE, reason=_too_new(nearest, machine), need=nearest.need)
+        return Assessment(Verdict.NONE, gist=_too_new(nearest, machine), need=nearest.need)
     if fitting:
         banned = min(fitting, key=lambda image: image.target)
-        return Assessment(Verdict.NONE, reason=f"{_ban(banned, machine)} is set, which rules out {banned.target}")
-    return Assessment(Verdict.NONE, reason=_no_fit([image.target for image in candidates], machine.capability))
+        return Assessment(Verdict.NONE, gist=f"{_ban(banned, machine)} is set, which rules out {banned.target}")
+    return _no_fit([image.target for image in candidates], machine.capability)
 
 
 def verdict_of(targets: Iterable[Target], toolkit: Pair, machine: Machine) -> Verdict:
@@ -171,12 +176,12 @@ def _too_new(image: Image, machine: Machine) -> str:
     return f"{needs}, and this is {machine.driver}"
 
 
-def _no_fit(targets: list[Target], capability: int) -> str:
+def _no_fit(targets: list[Target], capability: int) -> Assessment:
     if not targets:
-        return "it holds only link-time IR, which no driver loads"
+        return Assessment(Verdict.NONE, gist="it holds only link-time IR, which no driver loads")
     below = [target for target in targets if target.arch.number < capability]
     if not below:
-        return "every target is for a newer GPU"
+        return Assessment(Verdict.NONE, gist="every target is for a newer GPU")
     nearest = max(below, key=lambda target: (target.arch, target))
     number, suffix = nearest.arch
     if suffix:
@@ -187,4 +192,4 @@ def _no_fit(targets: list[Target], capability: int) -> str:
         why = f"{nearest} is not promised to run here, since {who} has machine code of its own"
     else:
         why = f"{nearest} runs only on {number // 10}.x"
-    return f"{why}, and no PTX reaches {dotted(capability)}"
+    return Assessment(Verdict.NONE, gist=why, beyond_ptx=capability)

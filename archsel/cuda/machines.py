@@ -44,8 +44,13 @@ class Machine(NamedTuple):
 
 
 class Detection(NamedTuple):
-    """The visible GPUs. With none, `why_none` tells "no GPU" from "could not ask"."""
+    """The visible GPUs. With none, `absence` tells "no GPU" from "could not ask"."""
 
     gpus: tuple[Gpu, ...]
-    why_none: str = ""
+    absence: str = ""
     driver: str = ""
+    answers: str = ""  # what each way of asking said
+
+    @property
+    def why_none(self) -> str:
+        return f"{self.absence} ({self.answers})" if self.answers else self.absence

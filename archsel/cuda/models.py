@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-from ..diagnostics import ArchselError, Span, did_you_mean
+from ..diagnostics import ArchselError, Remedy, Span, did_you_mean
 from ..text import quoted
 from . import catalog
 from .machines import Gpu
@@ -68,9 +68,10 @@ def find(name: str) -> Gpu:
     if choices:
         help = f"choose {', '.join(map(str, choices))}, or give the capability"
         raise ArchselError("ambiguous-gpu", f"{quoted(name)} is ambiguous", help, span)
-    how = "give its capability, from `nvidia-smi --query-gpu=compute_cap --format=csv`"
-    guess = _suggestion(name)
-    raise ArchselError("unknown-gpu", f"unknown GPU {quoted(name)}", f"{guess} Or {how}" if guess else how, span)
+    how, guess = "give its capability, which this prints", _suggestion(name)
+    ask = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv"]
+    remedy = Remedy.of(f"{guess} Or {how}" if guess else how, ask)
+    raise ArchselError("unknown-gpu", f"unknown GPU {quoted(name)}", remedy, span)
 
 
 def only_one(choices: Sequence[Gpu]) -> Gpu | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -64,6 +64,11 @@ def machine_code(arch: Arch, virtual: Arch | None = None) -> Target:
 
 def ptx(arch: Arch) -> Target:
     return Target(True, arch.virtual, arch.virtual)
+
+
+def are_specific(targets: Collection[Target]) -> bool:
+    """Code for `a` and `f` targets alone is written for those GPUs, and a project does without it elsewhere."""
+    return bool(targets) and all(target.arch.suffix for target in targets)
 
 
 class Toolkit(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..diagnostics import ArchselError
+from ..diagnostics import ArchselError, Remedy
 from ..host.process import Child
 from . import model
 
@@ -16,6 +16,6 @@ def ask(command: Sequence[str]) -> str:
     if outcome.failure:
         complaints = [line for line in outcome.output.splitlines() if line[:1] not in ("", " ", "{", "}")]
         said = outcome._replace(output=complaints[-1] if complaints else "").complaint
-        help = f"mend that, or save the output of `{' '.join(command)}` where it works, and name the file"
+        help = ("mend that", Remedy.of("name a file with the output of this, from where it works", command))
         raise ArchselError("no-cluster", f"{command[0]} {said}", help)
     return outcome.output

@@ -7,10 +7,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..diagnostics import ArchselError, note
+from ..diagnostics import ArchselError, Remedy, note
 from ..text import listed
 from . import client
 from .model import Read, Sighting, driver_in, identified
+
+LISTING = ("kubectl", "get", "nodes", "-o", "json")
 
 _NVIDIA = "nvidia.com/"
 _MODEL_LABELS = (
@@ -37,7 +39,7 @@ _WATCHED = {*_MODEL_LABELS, *_MAKER_LABELS, *_PRESENT_LABELS, "nvidia.com/gpu.co
 
 
 def ask() -> Read:
-    output = client.ask(["kubectl", "get", "nodes", "-o", "json"])
+    output = client.ask(LISTING)
     start = re.search(r"^\{", output, re.M)  # warnings may come before it, or after
     return read("kubectl", output[start.start() if start else 0 :], is_whole=False)
 
@@ -50,7 +52,7 @@ def read(source: str, text: str, is_whole: bool = True) -> Read:
             raise ValueError(f"it lists {listed(sorted(others))}")
         found = [_sighting(node) for node in nodes]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        help = "save the output of kubectl get nodes -o json"
+        help = Remedy.of("save the output of this", LISTING)
         raise ArchselError("faulty-file", f"{source} is no list of Kubernetes nodes ({error})", help) from None
     foreign = [each for each in found if isinstance(each, str)]
     notes = [note("other-gpu", f"passed over {listed(foreign)}, whose GPUs are not NVIDIA's")] if foreign else []

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from ..cuda import models
 from ..cuda.machines import Gpu
-from ..diagnostics import ArchselError, Place
+from ..diagnostics import ArchselError, Place, Remedy
 from ..text import quoted
 from .model import Read, Sighting, identified
 
 FORMAT = "%N|%P|%G|%f|%T"
+LISTING = ("sinfo", "-h", "-N", "-o", FORMAT)
 
 _CAPABILITY_FEATURE = r"(?i)(gpu|cuda)?[_-]?(cc|sm|compute[_-]?cap)[:_=-]?(?P<number>[0-9]{1,3}([._][0-9])?)"
 _MIG_PROFILE = r"([0-9]c\.)?[0-9]g\.[0-9]+gb.*"
@@ -57,7 +58,7 @@ def nodes(source: str, text: str) -> list[Node]:
             name, partition, gres, features, state = map(str.strip, fields)
             found.setdefault(name, Node(name, [], gres, features, state)).partitions.append(partition.rstrip("*"))
         elif len(fields) != 5 and line.strip() and not line.startswith(("sinfo: warning", "CLUSTER:", "#")):
-            help = f"save the output of sinfo -N -o '{FORMAT}'"
+            help = Remedy.of("save the output of this", LISTING)
             raise ArchselError("faulty-file", f"{quoted(line)} is no row of sinfo's", help, place=Place(source, number))
     return list(found.values())
 

@@ -48,7 +48,7 @@ def read() -> Read:
 
 
 def _listing() -> str:
-    return client.ask(["sinfo", "-h", "-N", "-o", sinfo.FORMAT])
+    return client.ask(sinfo.LISTING)
 
 
 def kinds() -> list[NodeKind]:

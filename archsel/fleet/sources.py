@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from ..diagnostics import ArchselError
+from ..diagnostics import ArchselError, Remedy
 from ..text import listed
 from . import file, kubernetes, sinfo, slurm, smi
 from .model import MAX_BYTES, Fleet, Read
@@ -31,7 +31,8 @@ def load_whole(sources: Sequence[str]) -> Fleet:
     fleet = load(sources)
     if fleet.unknown:
         nodes = listed((f"{each.node} ({each.text[:60]})" for each in fleet.unknown), 3)
-        help = "write a fleet file with `archsel fleet SOURCE --output FILE`, and name the model there"
+        write = ["archsel", "fleet", *sources, "--output", "named-fleet.yaml"]
+        help = Remedy.of("name the model in the fleet file that this writes, and use that file", write)
         raise ArchselError("unknown-node", f"the GPU model is unknown for {nodes}", help)
     return fleet
 

@@ -1,1 +1,1 @@
-"""The outside world: processes, files, nvcc, GPUs and the environment."""
+"""The outside world: processes, files, GPUs, Python environments and variables."""

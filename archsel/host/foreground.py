@@ -16,13 +16,13 @@ _GRACE = 3.0
 
 
 def run(program: str, command: Sequence[str], env: Mapping[str, str]) -> int:
-    """The exit code, as a shell gives it. After a signal, nothing that the command started is left."""
+    """The exit status, negative for a signal. After a signal, nothing that the command started is left."""
     heeded = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [*heeded, signal.SIGCHLD])
     try:
         child = os.posix_spawn(program, list(command), env, setsigdef=PYTHON_IGNORES, setsigmask=before)
         signalled = False
-        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        while (status := _reap(child)) is None:
             received = signal.sigtimedwait([*heeded, signal.SIGCHLD], 1)
             if received and received.si_signo != signal.SIGCHLD:
                 signalled = True
@@ -34,8 +34,15 @@ def run(program: str, command: Sequence[str], env: Mapping[str, str]) -> int:
             _end_stragglers()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    status = os.waitstatus_to_exitcode(ended[1])
-    return status if status >= 0 else 128 - status
+    return status
+
+
+def _reap(child: int) -> int | None:
+    """The child's status, once it has ended. Adopted orphans are reaped too: a build may wait for one to be gone."""
+    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        if ended[0] == child:
+            return os.waitstatus_to_exitcode(ended[1])
+    return None
 
 
 def adopt_orphans() -> None:

@@ -77,8 +77,8 @@ def detect(backends: dict[str, Callable[[], Detection]] = BACKENDS) -> Detection
         except CouldNotAskError as error:
             failures.append(f"{name}: {error}")
         else:
-            return found if found.gpus else found._replace(why_none=f"no GPU is visible{masked} ({found.why_none})")
-    return Detection((), f"could not ask for GPUs{masked} ({'; '.join(failures)})")
+            return found if found.gpus else found._replace(absence=f"no GPU is visible{masked}", answers=found.absence)
+    return Detection((), f"could not ask for GPUs{masked}", answers="; ".join(failures))
 
 
 def start_driver() -> tuple[Pair | None, str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -31,15 +30,15 @@ class Environment(NamedTuple):
         return next((match[1] for match in found if match), None)
 
     @property
-    def pip_install(self) -> str:
+    def pip_install(self) -> list[str]:
         """The start of a command that installs into this environment."""
         if not self.python:
-            return f"pip install --upgrade --target {shlex.quote(str(self.path))}"
-        python, has_pip = shlex.quote(str(self.python)), any((site / "pip").is_dir() for site in self.sites)
-        if "uv" in _venv_settings(self.path) and not has_pip:
-            return f"uv pip install --python {python}"
+            return ["pip", "install", "--upgrade", "--target", str(self.path)]
+        if "uv" in _venv_settings(self.path) and not any((site / "pip").is_dir() for site in self.sites):
+            return ["uv", "pip", "install", "--python", str(self.python)]
         on_path = shutil.which("pip")
-        return "pip install" if on_path and Path(on_path).parent == self.python.parent else f"{python} -m pip install"
+        is_active = on_path and Path(on_path).parent == self.python.parent
+        return ["pip", "install"] if is_active else [str(self.python), "-m", "pip", "install"]
 
 
 def own_package_folders() -> list[str]:

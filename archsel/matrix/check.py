@@ -12,7 +12,7 @@ from ..audit.advice import Code, advise
 from ..cuda import catalog
 from ..cuda.targets import Toolkit, version_text
 from ..cuda.versions import catalog_toolkit
-from ..diagnostics import CHECK_FAILED, ArchselError, Cure, Diagnostic, Place, failure, warning, worded_errors
+from ..diagnostics import CHECK_FAILED, ArchselError, Cure, Diagnostic, Place, Remedy, failure, warning, worded_errors
 from ..plan.plan import Plan
 from ..plan.policy import Policy, build_plan
 from ..selection.plans import load_preset
@@ -113,7 +113,9 @@ def _host_compiler(cuda: str, toolkit: Toolkit, family: str, value: str) -> Iter
     limit = catalog.EARLIER_GCC_LIMITS.get(cuda, limit) if family == "gcc" else limit
     if not major or limit is None:
         why = f"{toolkit}'s limit for {family} is not known" if major else f"{family} {quoted(value)} has no version"
-        yield warning("unknown-limit", f"{why}, so it was not checked", "try it with `archsel detect`")
+        yield warning(
+            "unknown-limit", f"{why}, so it was not checked", Remedy.of("try it in that cell", ["archsel", "detect"])
+        )
     elif int(major[0]) > limit:
         later = [
             version for version, top in limits.items() if top and top >= int(major[0]) and version > toolkit.release

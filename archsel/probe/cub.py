@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ..cuda import catalog
 from ..cuda.targets import Toolkit
-from ..diagnostics import ArchselError, Cure, Diagnostic, Span, warning
-from ..host import compiler
-from ..host import nvcc as nvcc_finder
-from ..host.nvcc import PathArgument
+from ..diagnostics import ArchselError, Cure, Diagnostic, Remedy, Span, warning
+from ..toolchain import compiler
+from ..toolchain import nvcc as nvcc_finder
+from ..toolchain.nvcc import PathArgument
 
 BF16_SORT_SINCE = 101300
 WRAPPING_SINCE = 101301
@@ -98,10 +98,12 @@ def defines(cub: Cub | None, namespace: str, thrust: bool = False) -> list[str]:
 
 
 def too_old(cub: Cub, namespace: str) -> ArchselError:
+    found_in = ["--include-dir", str(Path(cub.where).parent)] if Path(cub.where).is_dir() else []
+    write = ["archsel", "cub", *found_in, "--namespace", namespace, "--header", "wrap.h"]
     return ArchselError(
         "old-cub",
         f"{cub} ignores CUB_WRAPPED_NAMESPACE, which starts at 1.13.1; it needs CUB_NS_PREFIX and CUB_NS_POSTFIX",
-        f"run `archsel cub --namespace {namespace} --header wrap.h`, and compile with -include wrap.h",
+        Remedy.of("compile with -include wrap.h, which this writes", write),
     )
 
 

@@ -11,8 +11,9 @@ from ..cuda import catalog
 from ..cuda.machines import Detection
 from ..cuda.targets import Toolkit, dotted, version_text
 from ..diagnostics import ArchselError
-from ..host import compiler, environment, gpus, nvcc, torch
+from ..host import environment, gpus, torch
 from ..spec.options import FLAG_VARIABLES
+from ..toolchain import compiler, nvcc
 from . import cub
 
 Facts = dict[str, Any]
@@ -29,7 +30,7 @@ _VARIABLES = (
 )
 
 
-def survey(explicit_nvcc: str | None) -> Facts:
+def survey(explicit_nvcc: str | None) -> tuple[Facts, Detection]:
     if explicit_nvcc:
         nvcc.ask(nvcc.require(explicit_nvcc))  # a wrong argument is bad input; a wrong machine is what we report
     toolkit: Toolkit | None = None
@@ -47,13 +48,15 @@ def survey(explicit_nvcc: str | None) -> Facts:
             "host_compiler": _attempt(lambda: _host_compiler(found.path)),
             "cub": _attempt(lambda: _cub(found.path)),
         }
-    return {
+    visible, of_gpus = _gpus()
+    document = {
         "platform": f"{platform.platform()}, Python {platform.python_version()}",
         **facts,
-        **_gpus(),
+        **of_gpus,
         "torch": _attempt(lambda: _torch(toolkit)),
         "environment": {name: os.environ[name] for name in _VARIABLES if name in os.environ},
     }
+    return document, visible
 
 
 def _missing(error: ArchselError) -> Facts:
@@ -88,7 +91,7 @@ def _torch(toolkit: Toolkit | None) -> Facts:
     return {"version": found.version, "cuda": found.cuda, "matches_nvcc": found.matches(toolkit) if toolkit else None}
 
 
-def _gpus() -> Facts:
+def _gpus() -> tuple[Detection, Facts]:
     """Asks every back end once, since a bug report wants to know where they disagree."""
     answers: dict[str, Detection | gpus.CouldNotAskError] = {}
     for name, ask in gpus.BACKENDS.items():
@@ -115,7 +118,7 @@ def _gpus() -> Facts:
             driver["error"] = f"it cannot start: {fault}"
     except gpus.CouldNotAskError as error:
         driver["error"] = f"driver API: {error}"
-    return {
+    return visible, {
         "driver": driver,
         "gpus": [
             {"name": gpu.name, "capability": dotted(gpu.capability)}

@@ -17,11 +17,11 @@ from ..cuda.drivers import Driver
 from ..cuda.machines import Gpu, Machine
 from ..cuda.targets import Arch, Target, machine_code, ptx
 from ..diagnostics import ArchselError
-from ..host import compiler, gpus, workers
-from ..host.failures import compile_error
+from ..host import gpus, workers
 from ..host.process import Child
 from ..plan.plan import Plan
 from ..text import names
+from ..toolchain import compiler
 from . import cub, reference
 
 LAUNCH_TIMEOUT = 300.0
@@ -77,7 +77,7 @@ def compile_kernels(plan: Plan, namespace: str | None, extra_flags: Sequence[str
         for child in compiles.values():
             outcome = child.finish(compiler.COMPILE_TIMEOUT)
             if outcome.failure:
-                raise compile_error(outcome, [nvcc, *flags])
+                raise compiler.compile_error(outcome, [nvcc, *flags])
             output += outcome.output
         return Compiled(flags, output, {name: (folder / f"{name}.fatbin").read_bytes() for name in expected}, expected)
 

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 from ..cuda import coverage, versions
 from ..cuda.machines import Detection, Machine
 from ..cuda.targets import Toolkit, version_text
-from ..diagnostics import ArchselError, Cure, Diagnostic, Span, one_of, warning
+from ..diagnostics import ArchselError, Cure, Diagnostic, Remedy, Span, one_of, warning
 from ..host import environment
-from ..host import nvcc as nvcc_finder
-from ..host.nvcc import PathArgument
 from ..plan.fit import Floor
+from ..plan.formats import spec_text
 from ..plan.plan import Plan, with_notes
 from ..plan.policy import PTX_RULES, Policy, build_plan
 from ..spec.expand import Host, Loaded
 from ..spec.grammar import Spec, parse
 from ..spec.numbers import SpecArgument, as_text, parse_minimum
 from ..text import names
+from ..toolchain import nvcc as nvcc_finder
+from ..toolchain.nvcc import PathArgument
 
 PathsArgument = PathArgument | Iterable[PathArgument] | None
 
@@ -114,8 +115,14 @@ def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> 
 def unserved(plan: Plan, machines: Sequence[Machine]) -> list[Diagnostic]:
     images = coverage.images(plan.targets, plan.toolkit.release if plan.toolkit else None)
     reasons = {machine.gpu: reason for machine in machines if (reason := coverage.assess(images, machine).reason)}
+    if not reasons:
+        return []
+    from ..spec.gpus import gpu_options  # the table of products is slow to load
+
     what = f"{names(plan.targets)}, from {plan.source},"
-    help = "`archsel check` gives the fix"
+    toolkit = ["--cuda", version_text(plan.toolkit.release)] if plan.toolkit else []
+    check = ["archsel", "check", spec_text(plan.targets), *toolkit, *gpu_options(machines)]
+    help = Remedy.of("this gives the fix", check)
     return [warning("unserved-gpu", f"{what} will not run on {gpu}: {why}", help) for gpu, why in reasons.items()]
 
 

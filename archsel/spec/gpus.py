@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from ..cuda import catalog, models, products
 from ..cuda.drivers import Driver, parse_driver
 from ..cuda.machines import Gpu, Machine
-from ..cuda.targets import Arch
+from ..cuda.targets import Arch, dotted
 from ..diagnostics import ArchselError, Diagnostic, Span, warning
 from .grammar import MAX_LENGTH
 from .numbers import parse_number, split_capabilities, unknown_arch
@@ -59,6 +59,19 @@ def find_gpu(name: str) -> tuple[Gpu, list[Diagnostic]]:
         help = "the CUDA version that nvidia-smi prints is not a capability"
         return Gpu(arch.number), [warning("unknown-gpu", message, help)]
     return Gpu(models.find(name).capability, name), []
+
+
+def gpu_options(machines: Iterable[Machine]) -> list[str]:
+    """The arguments that name these machines again. This machine alone needs none."""
+    items = dict.fromkeys("auto" if machine.seen else _item(machine) for machine in machines)
+    return [] if list(items) == ["auto"] else [word for item in items for word in ("--gpu", item)]
+
+
+def _item(machine: Machine) -> str:
+    model = models.only_one(models.candidates(machine.gpu.name))
+    is_readable = model and model.capability == machine.capability and not re.search("[,;@]", machine.gpu.name)
+    name = machine.gpu.name if is_readable else dotted(machine.capability)
+    return f"{name}@{machine.driver_text}" if machine.driver else name
 
 
 def driver_doubts(machines: Iterable[Machine]) -> list[Diagnostic]:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from ..cuda import catalog
 from ..cuda.targets import Arch, Target, machine_code, ptx
-from ..diagnostics import ArchselError, Cure, Diagnostic, Span, did_you_mean, note, one_of, warning
+from ..diagnostics import ArchselError, Cure, Diagnostic, Remedy, Span, did_you_mean, note, one_of, warning
 from ..text import quoted
 from . import gencode, options
 from .numbers import NUMBER, PAIR, arch_of, split_capabilities, toolkit_version_error
@@ -149,7 +149,9 @@ class _Reader:
         match = _match(_PRESET, self.typed, start)
         if not match:
             span = self.span(start, start + len("preset:"))
-            raise ArchselError("unknown-token", "preset: needs a name", "see `archsel presets`", span)
+            raise ArchselError(
+                "unknown-token", "preset: needs a name", Remedy.of("choose one of these", ["archsel", "presets"]), span
+            )
         span, plus_ptx = self.with_ptx(*match.span())
         first, last = match.span(match.lastgroup or 0)
         return Token(span, word=f"preset:{self.whole.text[first:last]}", plus_ptx=plus_ptx)

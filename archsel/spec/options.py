@@ -16,7 +16,8 @@ _WITH_VALUE = """D U I L l O o e m t x MF MT ccbin arbin odir ldir idp ddp dp hl
     target-dir optimization-info opt-info Ofast-compile dopt ftemplate-backtrace-limit ftemplate-depth machine
     static-global-template-stub device-entity-has-hidden-visibility fdevice-time-trace keep-dir time run-args entries
     input-drive-prefix dependency-drive-prefix drive-prefix host-linker-script brief-diagnostics brief-diag
-    jump-table-density device-stack-protector frandom-seed sanitize"""
+    jump-table-density device-stack-protector frandom-seed sanitize tile-preview stdlib apply-controls fmax-errors
+    fdevice-sanitize fdevice-time-trace-granularity"""
 _TAKE_A_VALUE = frozenset([*_WITH_VALUE.split(), *GENCODE, *ARCH, *CODE, *OPTIONS_FILE])
 _SWITCHES = r"""-[DUILl].+ | -[Omt][0-9]+ | -[cgGvw]   # one letter, with any value attached
     | --?( W.+ | d[cw] | dlink | dlto | shared | fPIC | generate-line-info | use_fast_math | compile | verbose | keep

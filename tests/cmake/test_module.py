@@ -8,7 +8,7 @@ import pytest
 from support import KERNEL, NVCC, ROOT, dumped, run, write
 
 import archsel
-from archsel.build import tree
+from archsel.toolchain import layout
 
 CMAKES = sorted(
     {path for folder in (Path(sys.executable).parent, "/usr/bin") if (path := shutil.which("cmake", path=folder))}
@@ -115,7 +115,7 @@ def test_what_is_announced_is_built_beside_torch(cmake, order, only_the_pip_tool
     write("below/CMakeLists.txt", "add_library(below STATIC ../k.cu)")
     prefix = f"-DCMAKE_PREFIX_PATH={os.path.dirname(find_spec('torch').origin)}"
     # torch's own search needs a whole toolkit, such as pip's once it is repaired.
-    nvcc = tree.repaired(archsel.select("8.0").toolkit.nvcc, Path("toolkit").absolute())
+    nvcc = layout.repaired(archsel.select("8.0").toolkit.nvcc, Path("toolkit").absolute())
     env = {"CUDACXX": nvcc, "CUDA_PATH": str(Path("toolkit").absolute())}
     assert "archsel: 80-real;90a-real (from default" in cmake(prefix, env=env)
     assert built() == built("below/libbelow.a") == "sm_80 sm_90a"

@@ -1,5 +1,8 @@
+import sys
+import zipfile
+
 import pytest
-from support import cli, cli_json, codes, refusal, targets, write
+from support import cli, cli_json, codes, refusal, run, targets, write
 
 import archsel
 from archsel.config import preset
@@ -111,3 +114,10 @@ def test_auto_means_the_same_inside_a_preset():
     write("p.yaml", "schema: 1\ntargets: Auto 12.0")
     assert refusal(targets, "preset:p.yaml", gpus="V100, H100").code == "unsupported-gpu"
     assert targets("preset:p.yaml", gpus="H100") == "sm_90 sm_120 compute_90"
+
+
+@pytest.mark.slow
+def test_a_wheel_carries_the_presets(wheelhouse):
+    zipfile.ZipFile(next(wheelhouse.glob("*.whl"))).extractall("site")
+    shown = run(sys.executable, "-m", "archsel", "presets", env={"PYTHONPATH": "site"}).stdout
+    assert all(name in shown for name in preset.shipped()) and len(preset.shipped()) == 5

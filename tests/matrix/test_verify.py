@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support import KERNEL, NVCC, ROOT, cli, cli_error, cli_json, gencode, launcher, run, wheel, write
 
-from archsel.host import compiler
+from archsel.toolchain import compiler
 
 pytestmark = pytest.mark.slow
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ..cuda.targets import Arch, Toolkit
+from ..cuda.targets import Arch, Pair, Toolkit, version_text
 from ..diagnostics import ArchselError, Cure, Span
-from .process import Child, is_program, program, which
+from ..host.process import Child, is_program, program, which
 
 PathArgument = str | os.PathLike[str]
 
-SEARCHED = "CUDACXX, CUDA_HOME, CUDA_PATH, PATH, the conda prefix, NVIDIA's pip wheels and the usual folders"
 ARGUMENT = "--nvcc"  # as `detect` reports it
 VARIABLES = ("CUDACXX", "CUDA_HOME", "CUDA_PATH")
 _BUILD_ENVIRONMENT = r"build-env-|[\\/]builds-v[0-9]"  # pip's and build's; uv's
@@ -43,7 +42,7 @@ def require(explicit: PathArgument | None = None) -> Found:
     found = find(explicit)
     if not found:
         help = ("set CUDA_HOME", Cure.NVCC, 'pip install "cuda-toolkit[nvcc,cccl]"')
-        raise ArchselError("no-nvcc", f"no nvcc was found; tried {SEARCHED}", help)
+        raise ArchselError("no-nvcc", f"no nvcc was found; tried {', '.join([*VARIABLES, *STEPS])}", help)
     return found
 
 
@@ -71,33 +70,47 @@ def _unlinked(path: str) -> str:
 
 
 def _unasked() -> Iterator[Found]:
-    def under(roots: list[str], how: str) -> list[Found]:
-        paths = (program(os.path.join(root, "bin"), "nvcc") for root in roots)
-        return [Found(_unlinked(path), how) for path in paths if is_program(path)]
+    for how, step in STEPS.items():
+        yield from (Found(_unlinked(path), how) for path in step() if is_program(path))
 
-    isolated = [entry for entry in sys.path if re.search(_BUILD_ENVIRONMENT, entry)]
-    yield from under(_wheel_roots(isolated), "pip build environment")
-    yield from (Found(_unlinked(path), "PATH") for path in which("nvcc"))
-    if conda := os.environ.get("CONDA_PREFIX"):
-        yield from under([conda, os.path.join(conda, "Library")], "conda prefix")
-    yield from under(_wheel_roots(sys.path), "pip wheels")
+
+def _under(roots: Iterable[str]) -> list[str]:
+    return [program(os.path.join(root, "bin"), "nvcc") for root in roots]
+
+
+def _in_build_environment() -> list[str]:
+    return _under(_wheel_roots(entry for entry in sys.path if re.search(_BUILD_ENVIRONMENT, entry)))
+
+
+def _in_conda_prefix() -> list[str]:
+    prefix = os.environ.get("CONDA_PREFIX")
+    return _under([prefix, os.path.join(prefix, "Library")] if prefix else [])
+
+
+def _in_usual_folders() -> list[str]:
     if sys.platform == "win32":
         installs = os.path.join(os.environ.get("PROGRAMFILES", ""), "NVIDIA GPU Computing Toolkit", "CUDA")
-        yield from under(_newest_first(installs, "v"), "usual folder")
-    else:
-        yield from under(["/usr/local/cuda", "/opt/cuda", *_newest_first("/usr/local", "cuda-")], "usual folder")
+        return _under(_newest_first(installs, "v"))
+    return _under(["/usr/local/cuda", "/opt/cuda", *_newest_first("/usr/local", "cuda-")])
 
 
-def _wheel_roots(import_paths: list[str]) -> list[str]:
+# In the order of the search. Each step gives the paths where it would have an nvcc.
+STEPS: dict[str, Callable[[], Iterable[str]]] = {
+    "pip build environment": _in_build_environment,
+    "PATH": lambda: which("nvcc"),
+    "conda prefix": _in_conda_prefix,
+    "pip wheels": lambda: _under(_wheel_roots(sys.path)),
+    "usual folder": _in_usual_folders,
+}
+
+
+def _wheel_roots(import_paths: Iterable[str]) -> list[str]:
     return [root for entry in import_paths for root in _newest_first(os.path.join(entry, "nvidia"), "cu")]
 
 
 def _newest_first(folder: str, prefix: str) -> list[str]:
-    versions = (
-        [name for name in os.listdir(folder) if re.fullmatch(rf"{prefix}[0-9.]+", name)]
-        if os.path.isdir(folder)
-        else []
-    )
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    versions = [name for name in names if re.fullmatch(rf"{prefix}[0-9.]+", name)]
     versions.sort(key=lambda name: [int(part) for part in re.findall("[0-9]+", name)], reverse=True)
     return [os.path.join(folder, name) for name in versions]
 
@@ -106,14 +119,20 @@ def ask(found: Found) -> tuple[Toolkit, str]:
     """The toolkit, and nvcc's full version. Unlike --list-gpu-code, --help lists the a and f targets too."""
     with Child([found.path, "--help"]) as slow, Child([found.path, "--version"]) as quick:
         banner = quick.finish()
-        version = re.search(r"release ([0-9]+)\.([0-9]+)(?:, V([0-9.]+))?", banner.output)
-        if banner.failure or not version:
+        release = release_in(banner.output)
+        if banner.failure or not release:
             raise _broken(found, "--version " + (banner.complaint if banner.failure else "names no CUDA release"))
         usage = slow.finish()
     archs = frozenset(map(Arch.of, re.findall(r"'sm_([0-9]{2,3}[af]?)'", usage.output)))
     if usage.failure or not archs:
         raise _broken(found, "--help " + (usage.complaint if usage.failure else "lists no targets"))
-    return Toolkit((int(version[1]), int(version[2])), archs, found.path), version[3] or f"{version[1]}.{version[2]}"
+    full = re.search(r"release [0-9.]+, V([0-9.]+)", banner.output)
+    return Toolkit(release, archs, found.path), full[1] if full else version_text(release)
+
+
+def release_in(banner: str) -> Pair | None:
+    found = re.search(r"release (?P<major>[0-9]+)\.(?P<minor>[0-9]+)", banner)
+    return (int(found["major"]), int(found["minor"])) if found else None
 
 
 def _origin(how: str) -> str:

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import os
 import platform
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..audit.advice import advise, driver_range
+from ..audit.files import is_nvidias
 from ..cuda import catalog, coverage, pytorch
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import Pair, dotted
 from ..cuda.versions import parse_cuda
+from ..diagnostics import Remedy
 from ..host import environment
 from ..host.packages import Package, normal
 from ..host.python import Environment
 from ..host.torch import Torch
 from ..plan.rebuild import window
-from .advice import advise, driver_range
-from .files import is_nvidias
+from ..spec.gpus import gpu_options
 from .packages import Judged, Outcome
 
 _INDEX = "https://download.pytorch.org/whl"
@@ -43,33 +44,40 @@ def machine_cure(outcome: Outcome, machine: Machine) -> str:
     return advice.first or advice.instead
 
 
-def package_cure(judged: Judged, outcome: Outcome, machine: Machine, patient: Patient) -> str:
+def package_cure(judged: Judged, outcome: Outcome, machine: Machine, patient: Patient) -> Remedy:
     comes_with_torch = normal(judged.package.name) in _BUILT_WITH_TORCH and not patient.torch_runs
     if judged.is_torch or comes_with_torch:
         return torch_cure(machine, patient)
     if judged.is_nvidias or all(is_nvidias(module.path) for module in outcome.failing):
         toolkits = _toolkits(machine, patient.machines)
-        return f"install its release for {catalog.release_range(toolkits)}" if toolkits else _no_toolkit(machine)
+        return (
+            Remedy(f"install its release for {catalog.release_range(toolkits)}") if toolkits else _no_toolkit(machine)
+        )
     return source_cure(
         judged, machine, patient, min((target.arch.number for target in outcome.code.targets), default=0)
     )
 
 
-def torch_cure(machine: Machine, patient: Patient) -> str:
+def torch_cure(machine: Machine, patient: Patient) -> Remedy:
     version = patient.torch.version.partition("+")[0] if patient.torch else ""
     first, build = "", _torch_build([machine], patient, version)
     if not build and (build := _torch_build([machine._replace(driver=None)], patient, version)):
         first = f"upgrade to {driver_range(build.need, machine.capability)}, and "
     if not build and machine.capability in catalog.TEGRA:
-        return "no build on PyTorch's own index serves this Jetson; install NVIDIA's torch for your JetPack"
+        return Remedy("no build on PyTorch's own index serves this Jetson; install NVIDIA's torch for your JetPack")
     if not build:
-        return f"no official build of torch serves {machine.gpu}; only building torch from source can"
+        return Remedy(f"no official build of torch serves {machine.gpu}; only building torch from source can")
     names = [p.name for p in patient.packages if p.version and normal(p.name) in _BUILT_WITH_TORCH]
     torch = f"torch=={version}" if build.has(version) else "torch"
     arguments = ["--force-reinstall", torch, *names, "--index-url", f"{_INDEX}/{build.name}"]
-    command = f"{patient.environment.pip_install} {shlex.join(arguments)}"
     older = f", whose last torch is {build.last_torch}" if build.last_torch and not build.has(version) else ""
-    return f"{first}install torch's {build.name} build{older}:\n{command}"
+    return Remedy.of(
+        f"{first}install torch's {build.name} build{older}", [*patient.environment.pip_install, *arguments]
+    )
+
+
+def has_torch_build(machine: Machine, patient: Patient) -> bool:
+    return bool(_torch_build([machine], patient, ""))
 
 
 def _torch_build(machines: Sequence[Machine], patient: Patient, version: str) -> pytorch.Build | None:
@@ -83,26 +91,26 @@ def _torch_build(machines: Sequence[Machine], patient: Patient, version: str) ->
     )
 
 
-def source_cure(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) -> str:
+def source_cure(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) -> Remedy:
     package, toolkits = judged.package, _toolkits(machine, patient.machines)
     if not toolkits:
         return _no_toolkit(machine)
     if (major := _torch_major(machine, patient)) and any(module.toolkit for module in judged.modules):
         toolkits = [release for release in toolkits if release[0] == major] or toolkits
     range_text = catalog.release_range(toolkits)
-    run = shlex.join(["archsel", "run", *_run_options(patient.machines), "--"])
-    if package.version is None or package.by_conda:
-        how = "COMMAND, where COMMAND builds it"
-    else:
-        what = package.source or ("--no-binary", package.name, package.name)
-        how = f"{patient.environment.pip_install} {_FROM_SOURCE} {shlex.join(what)}"
     verb = "build it again" if package.source or package.version is None else "upgrade it, or build it from source"
     doubt = (
         f" (its code may need {dotted(lowest)} or newer, and then nothing cures it)"
         if lowest > machine.capability
         else ""
     )
-    return f"{verb} with {range_text}{doubt}:\n{run} {how}"
+    if package.version is None or package.by_conda:
+        return Remedy(f"{verb} with {range_text}{doubt}; archsel does not know the command that builds it")
+    what = package.source or ("--no-binary", package.name, package.name)
+    install = [*patient.environment.pip_install, *_FROM_SOURCE.split(), *what]
+    return Remedy.of(
+        f"{verb} with {range_text}{doubt}", ["archsel", "run", *_run_options(patient.machines), "--", *install]
+    )
 
 
 def _torch_major(machine: Machine, patient: Patient) -> int | None:
@@ -118,11 +126,10 @@ def _toolkits(machine: Machine, machines: Sequence[Machine]) -> list[Pair]:
     return window([machine._replace(bans_machine_code=""), *usable]) or window([machine])
 
 
-def _no_toolkit(machine: Machine) -> str:
-    return f"no toolkit that archsel knows builds for {machine}, so there is no cure"
+def _no_toolkit(machine: Machine) -> Remedy:
+    return Remedy(f"no toolkit that archsel knows builds for {machine}, so there is no cure")
 
 
 def _run_options(machines: Sequence[Machine]) -> list[str]:
-    gpus = dict.fromkeys(machine.gpu.label for machine in machines if not machine.seen)
     is_preset = any(os.environ.get(name, "").strip() for name in environment.SPEC_VARIABLES)  # and would win
-    return [*(["--spec", "Auto"] if is_preset else []), *(word for gpu in gpus for word in ("--gpu", gpu))]
+    return [*(["--spec", "Auto"] if is_preset else []), *gpu_options(machines)]

@@ -7,19 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..audit.advice import Code
+from ..audit.binaries import FileAssessment, Kernels
+from ..audit.files import family, is_nvidias
 from ..binary.container import Container
 from ..binary.found import Binary, Broken, Unread
 from ..binary.walk import Reading, walk_files
 from ..cuda import coverage
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
-from ..cuda.targets import Pair, Target, dotted
+from ..cuda.targets import Pair, Target, are_specific, dotted
 from ..diagnostics import Diagnostic, warning
 from ..host.packages import Package, normal
 from ..text import listed
-from .advice import Code
-from .binaries import FileAssessment, Kernels
-from .files import family, is_nvidias
 
 _TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
 
@@ -32,7 +32,7 @@ class Module(NamedTuple):
 
     @property
     def is_optional(self) -> bool:
-        return all(target.arch.suffix for target in self.targets)
+        return are_specific(self.targets)
 
 
 class Outcome(NamedTuple):
@@ -98,7 +98,7 @@ def judge(package: Package, machines: Sequence[Machine], progress: Callable[[str
                 modules.append(_module(found, machines, is_pool=bool(reading.enough)))
             elif isinstance(found, Broken):
                 notes.append(warning("unread-file", f"{package}: {found.error.diagnostic.message}", "reinstall it"))
-            elif isinstance(found, Unread) and found.why.startswith("not the format"):  # others are for other systems
+            elif isinstance(found, Unread) and found.is_misnamed:
                 notes.append(warning("unread-file", f"{package}: {found.path} is {found.why}", "reinstall it"))
     return Judged(package, modules, notes)
 

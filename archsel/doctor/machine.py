@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..audit.advice import driver_range
 from ..cuda import catalog, coverage
 from ..cuda.machines import Machine
 from ..cuda.targets import Arch, Toolkit, machine_code
 from ..diagnostics import ArchselError, Diagnostic, warning
-from ..host import compiler, nvcc
 from ..host.torch import Torch
 from ..plan.rebuild import window
-from .advice import driver_range
+from ..toolchain import compiler, nvcc
 
 
 def toolchain_warnings(machines: Sequence[Machine], torch: Torch | None) -> list[Diagnostic]:

@@ -1,17 +1,15 @@
-"""Why a compilation failed, from what nvcc said."""
+"""Why a compile failed. A new cause is one function, and one row of the table at the end."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 from ..cuda import catalog
-from ..cuda.targets import Arch, Pair, dotted
+from ..cuda.targets import Arch, dotted
 from ..diagnostics import ArchselError
 from ..spec.options import FLAG_VARIABLES
-from .process import Outcome, run
+from .failure import Failure
 
 _CCBIN_SINCE = (12, 6)
 _CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
@@ -19,78 +17,53 @@ _CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
 _SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
 
 
-class _Compile(NamedTuple):
-    said: str
-    command: Sequence[str]
-
-    @property
-    def lowest(self) -> int | None:
-        """The lowest architecture that the source was compiled as, if the command tells."""
-        numbers = re.findall(r"(?:compute|arch[= ]sm)_([0-9]{2,3})", " ".join(self.command))
-        return min(map(int, numbers), default=None)
-
-    @property
-    def release(self) -> Pair | None:
-        found = re.search(r"release (?P<major>[0-9]+)\.(?P<minor>[0-9]+)", run([self.command[0], "--version"]).output)
-        return (int(found["major"]), int(found["minor"])) if found else None
+def known_cause(failure: Failure) -> ArchselError | None:
+    return next(filter(None, (cause(failure) for cause in _CAUSES)), None)
 
 
-def compile_error(outcome: Outcome, command: Sequence[str]) -> ArchselError:
-    lines = [
-        line for line in outcome.output.splitlines() if re.search("error|fatal", line)
-    ] or outcome.output.splitlines()
-    excerpt = "\n".join(line[:300] for line in lines[:5])
-    return known_cause(outcome.output, command) or ArchselError("compile-failed", f"nvcc {outcome.failure}", excerpt)
-
-
-def known_cause(said: str, command: Sequence[str]) -> ArchselError | None:
-    compile = _Compile(said[:200_000], command)
-    return next(filter(None, (cause(compile) for cause in _CAUSES)), None)
-
-
-def _refused_host_compiler(compile: _Compile) -> ArchselError | None:
+def _refused_host_compiler(failure: Failure) -> ArchselError | None:
     pattern = r"unsupported (?P<family>GNU|clang|Microsoft Visual Studio) version!.*?(?= \.| The nvcc|$)"
-    if not (refusal := re.search(pattern, compile.said, re.M)):
+    if not (refusal := re.search(pattern, failure.said, re.M)):
         return None
     limit = re.search(r"later than ([0-9]+)", refusal[0])
     example = f"g++-{limit[1]}" if limit and refusal["family"] == "GNU" else "COMPILER"
-    help = f"install a compiler in that range, and {_choosing(compile, example)}; or use a newer toolkit"
+    help = f"install a compiler in that range, and {_choosing(failure, example)}; or use a newer toolkit"
     return ArchselError("host-compiler", f"nvcc refuses the host compiler: {refusal[0]}", help)
 
 
-def _no_host_compiler(compile: _Compile) -> ArchselError | None:
-    if not re.search("Failed to preprocess host compiler|Cannot find compiler", compile.said):
+def _no_host_compiler(failure: Failure) -> ArchselError | None:
+    if not re.search("Failed to preprocess host compiler|Cannot find compiler", failure.said):
         return None
-    help = f"install g++ (on Windows, use a Visual Studio prompt), or {_choosing(compile, 'COMPILER')}"
+    help = f"install g++ (on Windows, use a Visual Studio prompt), or {_choosing(failure, 'COMPILER')}"
     return ArchselError(
-        "host-compiler", f'nvcc has no working host compiler: "{" ".join(compile.said.split())[:200]}"', help
+        "host-compiler", f'nvcc has no working host compiler: "{" ".join(failure.said.split())[:200]}"', help
     )
 
 
-def _choosing(compile: _Compile, compiler: str) -> str:
+def _choosing(failure: Failure, compiler: str) -> str:
     """nvcc ignores CC and CXX. NVCC_CCBIN is new, and loses to any -ccbin; of several of those, the last wins."""
-    holders = [name for name in FLAG_VARIABLES if re.search(_CCBIN_FLAG, os.environ.get(name, ""))]
-    if re.search(_CCBIN_FLAG, " ".join(compile.command)) and FLAG_VARIABLES[1] not in holders:
+    holders = [name for name in FLAG_VARIABLES if re.search(_CCBIN_FLAG, failure.variables.get(name, ""))]
+    if re.search(_CCBIN_FLAG, " ".join(failure.words)) and FLAG_VARIABLES[1] not in holders:
         return f'overrule the build\'s own -ccbin with NVCC_APPEND_FLAGS="-ccbin {compiler}"'
     if holders:
         return f"change the -ccbin in {holders[-1]} to {compiler}"
-    if (compile.release or (0, 0)) >= _CCBIN_SINCE:
+    if (failure.release or (0, 0)) >= _CCBIN_SINCE:
         return f"set NVCC_CCBIN={compiler}"
     return f'set NVCC_PREPEND_FLAGS="-ccbin {compiler}"'
 
 
-def _mixed_toolkit(compile: _Compile) -> ArchselError | None:
+def _mixed_toolkit(failure: Failure) -> ArchselError | None:
     pattern = r"""Unsupported[ ]\.version.* | (?:nv/target|cuda_runtime\.h|crt/host_config\.h):[ ]No[ ]such[ ]file
         | CUDA[ ]compiler[ ]and[ ]CUDA[ ]toolkit[ ]headers[ ]are[ ]incompatible"""
-    if not (mismatch := re.search(pattern, compile.said, re.VERBOSE)):
+    if not (mismatch := re.search(pattern, failure.said, re.VERBOSE)):
         return None
     help = 'install the parts together: pip install "cuda-toolkit[nvcc,cccl]==X.Y.*"'
     return ArchselError("mixed-toolkit", f"the toolkit's components are mismatched or missing: {mismatch[0]}", help)
 
 
-def _new_glibc(compile: _Compile) -> ArchselError | None:
+def _new_glibc(failure: Failure) -> ArchselError | None:
     clash = re.search(
-        r'exception specification is incompatible.{0,80}?"(?P<name>(?:cospi|sinpi|rsqrt)f?)\b', compile.said
+        r'exception specification is incompatible.{0,80}?"(?P<name>(?:cospi|sinpi|rsqrt)f?)\b', failure.said
     )
     if not clash:
         return None
@@ -99,10 +72,10 @@ def _new_glibc(compile: _Compile) -> ArchselError | None:
     return ArchselError("compile-failed", message, help)
 
 
-def _needs_specific_target(compile: _Compile) -> ArchselError | None:
+def _needs_specific_target(failure: Failure) -> ArchselError | None:
     refused = r"(?:not supported on \.target|cannot be compiled for architecture)"
     pattern = rf"'(?P<what>[^'\n]{{1,80}})' {refused} '(?:sm|compute)_(?P<arch>[0-9]{{2,3}}[af]?)'"
-    if not (found := re.search(pattern, compile.said)):
+    if not (found := re.search(pattern, failure.said)):
         return None
     arch = Arch.of(found["arch"])
     first = next((number for name, number in _SPECIFIC.items() if name in found["what"]), None)
@@ -123,8 +96,8 @@ def _needs_specific_target(compile: _Compile) -> ArchselError | None:
     return ArchselError("compile-failed", message, f"write {needed.dotted} in the spec")
 
 
-def _needs_newer_gpu(compile: _Compile) -> ArchselError | None:
-    said, features = compile.said, catalog.FEATURES
+def _needs_newer_gpu(failure: Failure) -> ArchselError | None:
+    said, features = failure.said, catalog.FEATURES
     if found := re.search(r"'(?P<what>[^'\n]{1,80})' requires \.target sm_(?P<first>[0-9]{2,3}) or higher", said):
         what, first = found["what"], int(found["first"])
     elif re.search(r'"atomicAdd" matches the argument list\s+argument types are: \((?:__)?(?:nv_)?half \*', said):
@@ -133,7 +106,7 @@ def _needs_newer_gpu(compile: _Compile) -> ArchselError | None:
         what, first = "bf16", features["bf16"]
     else:
         return None
-    if not found and (compile.lowest or features["bf16"] - 1) >= first:
+    if not found and (failure.lowest or features["bf16"] - 1) >= first:
         return None
     message = f"the code uses {what}, which needs capability {dotted(first)} or higher"
     return ArchselError(
@@ -141,7 +114,7 @@ def _needs_newer_gpu(compile: _Compile) -> ArchselError | None:
     )
 
 
-_CAUSES: tuple[Callable[[_Compile], ArchselError | None], ...] = (
+_CAUSES: tuple[Callable[[Failure], ArchselError | None], ...] = (
     _refused_host_compiler,
     _no_host_compiler,
     _mixed_toolkit,

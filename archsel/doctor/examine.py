@@ -11,7 +11,7 @@ from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import version_text
 from ..cuda.versions import parse_cuda
-from ..diagnostics import ArchselError, Diagnostic, failure, warning
+from ..diagnostics import ArchselError, Diagnostic, Way, failure, warning
 from ..host import python
 from ..host import torch as torch_files
 from ..host.packages import Package, normal, packages
@@ -21,8 +21,8 @@ from ..spec.numbers import SpecArgument
 from ..text import listed
 from . import cures
 from .cures import Patient
-from .doctor_report import Case, DoctorReport
 from .packages import Judged, Outcome, judge
+from .report import Case, DoctorReport
 
 
 def doctor(
@@ -54,7 +54,7 @@ def doctor(
     notes += [remark for index in range(len(machines)) for remark in _findings(cases, index, patient, least)]
     notes += _torch_warnings(judged, patient)
     if here := [machine for machine in machines if machine.seen]:
-        from .toolchain import toolchain_warnings
+        from .machine import toolchain_warnings
 
         notes += toolchain_warnings(here, patient.torch)
     return DoctorReport(found, machines, cases, notes)
@@ -69,13 +69,13 @@ def _torch_in(sites: Sequence[Path]) -> Torch | None:
         return None
 
 
-def _fix(judged: Judged, outcome: Outcome, machine: Machine, patient: Patient, level: Verdict) -> str | None:
+def _fix(judged: Judged, outcome: Outcome, machine: Machine, patient: Patient, level: Verdict) -> tuple[Way, ...]:
     if outcome.verdict >= max(level, Verdict.JIT):
-        return None
+        return ()
     if change := cures.machine_cure(outcome, machine) if outcome.verdict < Verdict.JIT else "":
-        other_build = cures.torch_cure(machine, patient) if judged.is_torch and not coverage.unusable(machine) else ""
-        return f"{change}; or {other_build}" if other_build.startswith("install") else change
-    return cures.package_cure(judged, outcome, machine, patient)
+        has_other_build = judged.is_torch and not coverage.unusable(machine) and cures.has_torch_build(machine, patient)
+        return (change, cures.torch_cure(machine, patient)) if has_other_build else (change,)
+    return (cures.package_cure(judged, outcome, machine, patient),)
 
 
 def _findings(cases: Sequence[Case], index: int, patient: Patient, level: Verdict) -> Iterator[Diagnostic]:
@@ -85,12 +85,12 @@ def _findings(cases: Sequence[Case], index: int, patient: Patient, level: Verdic
     by_machine = [c for c in short if not c.outcomes[index].verdict and cures.machine_cure(c.outcomes[index], machine)]
     if by_machine or coverage.unusable(machine):
         yield _machine_finding(by_machine, index, machine)
-    shared: dict[tuple[Verdict, str, bool], list[Case]] = defaultdict(list)
+    shared: dict[tuple[Verdict, tuple[Way, ...], bool], list[Case]] = defaultdict(list)
     torch_fix = next((case.fixes[index] for case in short if case.judged.is_torch), None)
     for case in short:
         if case not in by_machine:
             fix, is_torchs = (
-                case.fixes[index] or "",
+                case.fixes[index],
                 case.judged.is_nvidias and _torch_requires(case.judged.package, patient),
             )
             if is_torchs and torch_fix:  # another build of torch brings its own
@@ -115,13 +115,13 @@ def _machine_finding(cases: Sequence[Case], index: int, machine: Machine) -> Dia
     who = listed((case.judged.package for case in cases), 3) or "CUDA code"
     if obstacle := coverage.unusable(machine):
         help = cases[0].fixes[index] if cases else ""
-        return failure("unusable-gpu", f"nothing can run on {machine.gpu}: {obstacle}", help or "")
+        return failure("unusable-gpu", f"nothing can run on {machine.gpu}: {obstacle}", help)
     # The package that needs the newest driver decides which to get.
     neediest = max(cases, key=lambda case: (case.outcomes[index].code.on(machine).need or (), case.judged.is_torch))
     if machine.bans_machine_code or machine.bans_ptx:
         message = f"{who} cannot run on {machine.gpu}: {neediest.outcomes[index].reason}"
-        return failure("no-kernel-image", message, neediest.fixes[index] or "")
-    return failure("old-driver", f"{machine.driver} is too old for {who}", neediest.fixes[index] or "")
+        return failure("no-kernel-image", message, neediest.fixes[index])
+    return failure("old-driver", f"{machine.driver} is too old for {who}", neediest.fixes[index])
 
 
 def _torch_requires(package: Package, patient: Patient) -> bool:

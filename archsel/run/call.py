@@ -16,11 +16,14 @@ LTO_FLAGS = ("dlto", "dlink-time-opt", "lto")
 _NAME = r"(?P<kind>sm|compute|lto)_(?P<arch>[0-9]{2,3}[af]?)\b"
 _WORD = r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\S)+"""
 _DEEPEST = 10  # options files that name others
-_NO_LINK = ("c", "compile", "dc", "device-c", "dw", "device-w", "fatbin", "cuda")
+_NO_LINK = ("c", "compile", "dc", "device-c", "dw", "device-w", "cuda", "lib")
+_DEVICE_LINK = ("dlink", "device-link")
 _ONE_IMAGE = ("ptx", "cubin", "optix-ir", "ltoir")
-_NO_IMAGE = """E preprocess M MM generate-dependencies generate-nonsystem-dependencies dryrun V version h help clean
-    clean-targets list-gpu-code code-ls list-gpu-arch arch-ls"""
+_PREPROCESS = ("E", "preprocess")
+_DEPENDENCIES = ("M", "MM", "generate-dependencies", "generate-nonsystem-dependencies")
+_NO_WORK = "dryrun V version h help clean clean-targets list-gpu-code code-ls list-gpu-arch arch-ls"
 _LINKED = r"\.(o|obj|a|lib|so(\.[0-9.]+)?|cubin|fatbin)$"
+_ATTACHED = r"-(?P<name>[DUIL]|l(?!(ib|to|toir|dir|ink|ineinfo)(=|$)))(?P<value>.+)"  # as in -lcublas
 
 
 class Argument(NamedTuple):
@@ -47,12 +50,36 @@ class Call(NamedTuple):
         return bool(inputs) and ("cu" in self.values("x") or any(name.endswith((".cu", ".ptx")) for name in inputs))
 
     @property
-    def links(self) -> bool:
-        return not self.has(*_NO_LINK) and (self.compiles or any(re.search(_LINKED, name) for name in self.values("")))
+    def does_nothing(self) -> bool:
+        return self.has(*_NO_WORK.split())
 
     @property
-    def makes_fatbin(self) -> bool:
-        return (self.compiles or self.links) and not self.has(*_ONE_IMAGE, *_NO_IMAGE.split())
+    def preprocesses(self) -> bool:
+        return self.has(*_PREPROCESS) and not self.has(*_DEPENDENCIES)
+
+    @property
+    def makes_code(self) -> bool:
+        return (self.compiles or self.links) and not self.has(*_PREPROCESS, *_DEPENDENCIES)
+
+    @property
+    def makes_one_image(self) -> bool:
+        return self.has(*_ONE_IMAGE)
+
+    @property
+    def links(self) -> bool:
+        if self.has(*_DEVICE_LINK):
+            return True
+        stops_early = self.has(*_NO_LINK, *_ONE_IMAGE, *_PREPROCESS, *_DEPENDENCIES, "fatbin")
+        return not stops_early and (bool(self.values("")) or self.links_others)
+
+    @property
+    def links_others(self) -> bool:
+        """Whether device code may come in that this call does not compile."""
+        return self.has("l", "library") or any(re.search(_LINKED, name) for name in self.values(""))
+
+    @property
+    def output(self) -> str:
+        return "".join(self.values("o", "output-file")[-1:])
 
     @property
     def code_kinds(self) -> set[str]:
@@ -93,6 +120,8 @@ def _arguments(words: Sequence[str]) -> Iterator[Argument]:
         name, equals, value = word.lstrip("-").partition("=")
         if not word.startswith("-") or not name:
             argument = Argument("", word, range(index, index + 1))
+        elif attached := re.fullmatch(_ATTACHED, word, re.DOTALL):
+            argument = Argument(attached["name"], attached["value"], range(index, index + 1))
         elif not equals and options.takes_value(name) and index + 1 < len(words):
             argument = Argument(name, words[index + 1], range(index, index + 2))
         else:

@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ARCHSEL, alive, cli, cli_error, eventually, run, write
+from support import ARCHSEL, ROOT, alive, cli, cli_error, eventually, refusal, run, write
+
+from archsel.host import folders
 
 NVCC = """case $1 in
 --version) echo "release 13.0, V13.0.88"; exit;;
@@ -71,20 +74,74 @@ def test_options_files_and_the_environment():
     assert "compute_80" in Path("inner").read_text()
 
 
-@pytest.mark.parametrize(
-    "words", ["-V", "-ptx -arch=sm_75 k.cu", "-cubin k.cu", "-E k.cu", "-c host.cpp", "-M -arch=sm_80 k.cu"]
-)
+@pytest.mark.parametrize("words", ["-V", "-ptx -arch=sm_75 k.cu", "-cubin -arch=sm_80 k.cu", "-c host.cpp", "-lib a.o"])
 def test_what_passes_through(words):
     assert received(*words.split())[0] == words.split()
 
 
-@pytest.mark.parametrize(("mode", "code"), [("-ptx", "compute_80"), ("-cubin", "sm_80"), ("-M", "compute_80")])
-def test_a_single_image_is_changed_only_if_it_cannot_be_built(mode, code):
-    assert received(mode, "-arch=sm_30", "k.cu", spec="8.0 9.0")[0] == [
-        f"-gencode=arch=compute_80,code={code}",
-        mode,
-        "k.cu",
-    ]
+@pytest.mark.parametrize("target", [["-arch=sm_30"], ["-arch=native"], []])
+@pytest.mark.parametrize(("mode", "code"), [("-ptx", "compute_80"), ("-cubin", "sm_80")])
+def test_a_single_image_is_changed_unless_it_names_a_target_that_can_be_built(mode, code, target):
+    expected = [f"-gencode=arch=compute_80,code={code}", mode, "k.cu"]
+    assert received(mode, *target, "k.cu", spec="8.0 9.0")[0] == expected
+
+
+@pytest.mark.parametrize("mode", ["-E", "-M", "-MM"])
+def test_preprocessing_gets_the_targets_of_the_compile(mode):
+    assert received(mode, "-arch=sm_80", "k.cu", spec="8.9 9.0")[0] == [SM_80, SM_90, mode, "k.cu"]
+
+
+@pytest.mark.parametrize("inputs", ["a.o", "-dlink -L. -lk", "main.cpp -l k", "-dlink -cubin a.o"])
+def test_a_link_is_for_the_capability_itself(inputs):
+    target = [] if "-cubin" in inputs else ["-arch=sm_80"]
+    assert received(*target, *inputs.split())[0] == [SM_89, *inputs.split()]
+
+
+def test_a_compile_that_links_others_keeps_its_source_architecture():
+    assert received("-arch=sm_80", "k.cu", "a.o")[0][0] == "-gencode=arch=compute_80,code=sm_89"
+
+
+@pytest.mark.parametrize("name", ["NVCC", "PYTORCH_NVCC"])
+def test_flags_and_launchers_in_a_variable_are_kept(name):
+    shown = cli("run", "--spec", "8.9", "sh", "-c", f"${name} -c k.cu", env={name: "env nvcc -DMINE"}).stdout
+    assert json.loads(shown)[0] == [SM_89, "-DMINE", "-c", "k.cu"]
+
+
+def test_a_cached_stand_in_of_another_toolkit_is_named(fake):
+    path = cli("run", "--spec", "8.0", "sh", "-c", "echo $CUDACXX").stdout.strip()
+    older = fake("older/bin/nvcc", NVCC.replace("13.0", "12.9"))
+    said = cli("run", "--spec", "8.0", "--nvcc", older, path, "-c", "k.cu").stderr
+    assert "(from argument, CUDA 13.0)" in said and "warning[cached-toolkit]" in said
+
+
+def test_the_stand_in_that_1_1_0_left_in_a_cache(nvcc):
+    places = {"@PYTHON@": sys.executable, "@PACKAGE@": ROOT / "archsel", "@ROOT@": Path.cwd() / "old", "@NVCC@": nvcc}
+    for name, path in {"nvcc": "old/bin/nvcc", "archsel.json": "old/archsel.json"}.items():
+        text = (ROOT / "tests/data/1.1.0/standin" / name).read_text()
+        write(path, re.sub("@[A-Z]+@", lambda place: str(places[place[0]]), text)).chmod(0o755)
+    own = ["-gencode=arch=compute_86,code=sm_86", "-gencode=arch=compute_86,code=compute_86", "-c", "k.cu"]
+    assert json.loads(run("old/bin/nvcc", "-arch=sm_30", "-c", "k.cu").stdout)[0] == own
+    inside = cli("run", "--spec", "9.0", "old/bin/nvcc", "-c", "k.cu")
+    assert (json.loads(inside.stdout)[0][0], "changed 1 of 1" in inside.stderr) == (SM_90, True)
+    assert json.loads(cli("run", "--spec", "8.0", "--nvcc", "old", "nvcc", "k.cu").stdout)[0] == [SM_80, "k.cu"]
+
+
+def test_orphans_are_reaped():
+    script = (
+        "(sleep 0.2 & echo $! > pid); for n in $(seq 300); do kill -0 $(cat pid) || exit 0; sleep 0.1; done; exit 1"
+    )
+    cli("run", "--spec", "8.0", "sh", "-c", script)
+
+
+def test_the_build_may_remove_its_folder():
+    Path("gone").mkdir()
+    cli("run", "--spec", "8.0", "sh", "-c", "rmdir ../gone; nvcc -c k.cu", cwd="gone")
+
+
+def test_no_home_is_an_error_and_no_folder(monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setattr("os.path.expanduser", lambda path: path)
+    assert "no home" in str(refusal(folders.cached, "run"))
 
 
 def test_the_summary_counts_parallel_calls():
@@ -163,5 +220,5 @@ def test_ctrl_c_leaves_no_process(on_terminal):
     with subprocess.Popen(command, stdin=terminal, start_new_session=True, preexec_fn=in_the_foreground) as build:
         eventually(lambda: Path("pids").exists() and len(Path("pids").read_text().split()) == 2)
         os.write(keyboard, b"\x03") if on_terminal else build.send_signal(signal.SIGINT)
-        assert build.wait(60) == 130
+        assert build.wait(60) == -signal.SIGINT  # else a shell would go on with its loop
     assert not any(map(alive, Path("pids").read_text().split()))

@@ -11,6 +11,7 @@ import pytest
 from support import NVCC, cli, dumped, launcher, run, write
 
 import archsel
+from archsel.binary.walk import Reading, walk
 
 pytestmark = pytest.mark.slow
 
@@ -144,3 +145,66 @@ def test_a_failure_gets_its_cause_and_the_fix_works():
     said = through("nvcc", "-c", "h.cu", spec="9.0", expect=255)
     assert "ptxas" in said and "help: write 9.0a in the spec" in said
     through("nvcc", "-c", "h.cu", spec="9.0a")
+
+
+DEVICE_LINKS = {
+    "more targets than the link": "nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_86,code=sm_86"
+    " -dc f.cu g.cu; nvcc -arch=sm_80 f.o g.o",
+    "an object with no target": "nvcc -dc f.cu; nvcc -arch=sm_80 -dc g.cu; nvcc -arch=sm_80 f.o g.o",
+    "through -l": "nvcc -dc f.cu; ar rcs libk.a f.o; nvcc -arch=sm_80 -rdc=true g.cu -L. -lk",
+    "compiled in the link": "nvcc -dc f.cu; nvcc -arch=sm_80 -rdc=true g.cu f.o",
+    "an a target": "nvcc -dc -arch=sm_80 f.cu; nvcc -dc -gencode arch=compute_86,code=sm_86"
+    " -gencode arch=compute_90a,code=sm_90a g.cu; nvcc -dlink f.o g.o -o link.o; nvcc f.o g.o",
+}
+
+
+def linked_program(script):
+    write("f.cu", "__device__ int f(int x) { return x * 6; }")
+    main = "int main() { int* p, x = 7; cudaMalloc(&p, 4); cudaMemcpy(p, &x, 4, cudaMemcpyDefault); g<<<1, 1>>>(p);"
+    main += " cudaMemcpy(&x, p, 4, cudaMemcpyDefault); return x; }"
+    write("g.cu", "__device__ int f(int); __global__ void g(int* x) { *x = f(*x); }" + main)
+    assert "nvlink warning" not in through("sh", "-ec", script, spec="8.6 9.0")
+
+
+@pytest.mark.parametrize("script", DEVICE_LINKS.values(), ids=DEVICE_LINKS)
+def test_a_device_link_takes_every_kernel(script):
+    linked_program(script)
+    binary = next(walk(["a.out"], Reading()), None)
+    assert archsel.inspect("a.out", gpus=["A10", "H100"], level="native")
+    linked = [container for container in binary.registered if container.device_linked]
+    assert {image.target.arch.number for container in linked for image in container.images} == {86, 90}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("script", DEVICE_LINKS.values(), ids=DEVICE_LINKS)
+def test_a_device_link_computes_the_right_result(script):
+    linked_program(script)
+    run("./a.out", expect=42)
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+@pytest.mark.parametrize("spec", ["9.0+PTX", "8.0 9.0+PTX"])
+def test_ccache_sees_an_edit_under_any_targets_condition(spec, tmp_path, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "cache"))
+    for number in ("111111", "222222"):
+        os.utime(
+            write("k.cu", f"__global__ void k(int* x) {{\n#if __CUDA_ARCH__ >= 900\n*x = {number};\n#endif\n}}"), (1, 1)
+        )
+        through("ccache", "nvcc", "-arch=sm_80", "-Xfatbin", "-compress=false", "-c", "k.cu", "-o", "k.o", spec=spec)
+        assert number.encode() in Path("k.o").read_bytes()
+
+
+def test_old_objects_are_this_builds_own():
+    write("mine/Makefile", "all: a.o b.o\na.o b.o: ../k.cu\n\tnvcc -arch=sm_80 -c $< -o $@\n")
+    write("other/Makefile", "")
+    run(NVCC, "-arch=sm_75", "-c", "k.cu", "-o", "other/unrelated.o")
+    assert "old-objects" not in through("make", "-C", "mine", spec="9.0a")
+    Path("mine/b.o").unlink()
+    said = through("make", "-C", "mine", spec="8.0")
+    assert "remain: mine/a.o (sm_90a)\n" in said
+
+
+def test_cmakes_native_with_no_gpu_is_named():
+    write("CMakeLists.txt", "set(CMAKE_CUDA_ARCHITECTURES native)\n" + CMAKE.replace("30 80", "native"))
+    said = through("sh", "-c", "cmake -B build && cmake --build build", env={"CUDA_VISIBLE_DEVICES": ""}, expect=None)
+    assert "CMakeLists.txt asks CMake for native" in said

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .failures import compile_error
-from .process import Child, Outcome, run
+from ..diagnostics import ArchselError
+from ..failures.failure import Failure
+from ..host.process import Child, Outcome, run
+from .nvcc import release_in
 
 COMPILE_TIMEOUT = 1800.0
 BUILD_TIMEOUT = 12 * 3600.0  # a user's own source can take hours
@@ -22,6 +24,17 @@ class Folders(NamedTuple):
     headers: list[str]
     libraries: list[str]
     programs: str  # where the real nvcc is
+
+
+def compile_error(outcome: Outcome, command: Sequence[str]) -> ArchselError:
+    from ..failures.causes import known_cause
+
+    release = release_in(run([command[0], "--version"]).output)
+    if cause := known_cause(Failure(outcome.output[:200_000], command[1:], release, os.environ)):
+        return cause
+    lines = outcome.output.splitlines()
+    errors = [line for line in lines if re.search("error|fatal", line)] or lines
+    return ArchselError("compile-failed", f"nvcc {outcome.failure}", "\n".join(line[:300] for line in errors[:5]))
 
 
 def _dry_run(nvcc: str, flags: Sequence[str] = ()) -> Outcome:

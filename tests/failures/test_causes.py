@@ -1,9 +1,12 @@
 """Real compiles that fail, and the cause that is given."""
 
+import os
+
 import pytest
 from support import NVCC, cli_json, gencode, run, write
 
-from archsel.host.failures import known_cause
+from archsel.failures.causes import known_cause
+from archsel.failures.failure import Failure
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +20,7 @@ def cause(toolkit, source, spec, *flags):
     command = [toolkit.nvcc, *gencode(spec, toolkit), *flags, "-c", str(write("k.cu", source))]
     result = run(*command, expect=None)
     assert result.returncode
-    return str(known_cause(result.stdout + result.stderr, command))
+    return str(known_cause(Failure(result.stdout + result.stderr, command[1:], toolkit.release, os.environ)))
 
 
 @pytest.mark.parametrize(

@@ -6,22 +6,22 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..audit.report import Report, plain
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import dotted
-from ..diagnostics import Diagnostic
+from ..diagnostics import Diagnostic, Way, first_remedy, ways_text
 from ..host.python import Environment
 from ..text import counted, names, printable, table
 from .packages import Judged, Outcome
-from .report import Report, plain
 
 
 class Case(NamedTuple):
-    """One package, with an outcome and perhaps a fix for each machine."""
+    """One package, with an outcome and the ways to cure it for each machine."""
 
     judged: Judged
     outcomes: list[Outcome]
-    fixes: list[str | None]
+    fixes: list[tuple[Way, ...]]
 
     @property
     def worst(self) -> Outcome:
@@ -33,6 +33,8 @@ class PackageVerdict(NamedTuple):
     verdict: str
     reason: str | None
     fix: str | None
+    commands: list[list[str]]
+    variables: dict[str, str]
 
 
 class PackageReport(NamedTuple):
@@ -55,10 +57,7 @@ class DoctorReport(Report):
         self.packages = tuple(map(self._package, self._cases))
 
     def _package(self, case: Case) -> PackageReport:
-        gpus = tuple(
-            PackageVerdict(dotted(machine.capability), str(outcome.verdict), outcome.reason or None, fix)
-            for machine, outcome, fix in zip(self._machines, case.outcomes, case.fixes, strict=True)
-        )
+        gpus = tuple(map(_verdict, self._machines, case.outcomes, case.fixes))
         package = case.judged.package
         return PackageReport(package.name, package.version, tuple(map(str, case.judged.targets)), gpus)
 
@@ -83,6 +82,11 @@ class DoctorReport(Report):
             yield "no package here has GPU code" + (" that could be read" if self.notes else "")
         if self._failures:
             yield ""
+
+
+def _verdict(machine: Machine, outcome: Outcome, ways: Sequence[Way]) -> PackageVerdict:
+    facts = dotted(machine.capability), str(outcome.verdict), outcome.reason or None, ways_text(ways) or None
+    return PackageVerdict(*facts, **first_remedy(ways).to_dict())
 
 
 def file_table(report: DoctorReport) -> str:

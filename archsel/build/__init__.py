@@ -1,1 +1,0 @@
-"""Compiling: for `archsel run`, and for the extension classes."""

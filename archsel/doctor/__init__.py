@@ -1,0 +1,1 @@
+"""`archsel doctor`: the packages of an environment, their verdicts and their cures."""

@@ -1,0 +1,1 @@
+"""What setuptools.py and torch.py share."""

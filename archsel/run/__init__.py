@@ -1,0 +1,1 @@
+"""`archsel run`: anyone's build, with stand-ins for its compilers."""

@@ -1,0 +1,54 @@
+"""The files of a build, without those of the projects beside it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from .ended import Ended
+
+MAX_FILES = 20_000  # looked at, since the folder could be anything
+
+_BUILD_FILES = ("Makefile", "makefile", "GNUmakefile", "build.ninja", "CMakeLists.txt", "CMakeCache.txt", "meson.build")
+_PYTHON_BUILD_FILES = ("setup.py", "pyproject.toml")
+_OTHER_FOLDERS = (".", "CompilerId", "meson-private", "site-packages", "node_modules", "__pycache__")
+
+
+def of_build(ended: Ended) -> list[str]:
+    """Nearest first: what lies beside its output, then all under those of its folders that have a build file."""
+    worked_in = [*ended.named_folders, *(record.folder for record in ended.records if record.folder)]
+    outputs = (os.path.dirname(os.path.join(record.folder, record.output)) for record in ended.records)
+    projects = list(filter(_is_project, dict.fromkeys(worked_in)))
+    flat = outputs if ended.records else ended.named_folders
+    beside = (entry.path for folder in _real(flat) for entry in _entries(folder))
+    return list(dict.fromkeys([*islice(beside, MAX_FILES), *islice(_under(projects), MAX_FILES)]))
+
+
+def _is_project(folder: str) -> bool:
+    return any(os.path.isfile(os.path.join(folder, name)) for name in (*_BUILD_FILES, *_PYTHON_BUILD_FILES))
+
+
+def _real(folders: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(os.path.realpath(folder) for folder in dict.fromkeys(folders) if os.path.isabs(folder)))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def _under(folders: Iterable[str]) -> Iterator[str]:
+    waiting = _real(folders)
+    known = set(waiting)
+    for folder in waiting:
+        entries = _entries(folder)
+        if any(entry.name in ("pyvenv.cfg", "conda-meta", "nvvm") for entry in entries):
+            continue  # an environment or a toolkit
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry.path
+            elif not entry.name.startswith(_OTHER_FOLDERS) and entry.path not in known:
+                waiting.append(entry.path)

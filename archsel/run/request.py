@@ -1,0 +1,39 @@
+"""The arguments of `archsel run`, which advice gives back with a change."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..diagnostics import Remedy
+from ..selection.plans import Selection
+
+
+class Request(NamedTuple):
+    command: Sequence[str]
+    spec: str | None = None
+    gpus: Sequence[str] | None = None
+    fleet: Sequence[str] = ()
+    nvcc: str | None = None
+    cub_namespace: str | None = None
+    verbose: bool = False
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.spec, nvcc=self.nvcc, gpus=self.gpus, fleet=self.fleet, fallback="none")
+
+    @property
+    def words(self) -> list[str]:
+        values = {
+            "--spec": [self.spec],
+            "--gpu": self.gpus or (),
+            "--fleet": self.fleet,
+            "--nvcc": [self.nvcc],
+            "--cub-namespace": [self.cub_namespace],
+        }
+        switches = {"--verbose": self.verbose}
+        options = [word for name, given in values.items() for value in given if value for word in (name, value)]
+        return ["archsel", "run", *options, *(name for name, is_on in switches.items() if is_on), "--", *self.command]
+
+    def remedy(self, sentence: str) -> Remedy:
+        return Remedy.of(sentence, self.words)

@@ -1,0 +1,92 @@
+"""The protocol between `archsel run` and its stand-ins, which may be of different releases.
+
+A setting and a record are each a JSON object with a `protocol`. Within one protocol keys may be added, and readers pass
+over those that they do not know. Protocol 1, of archsel 1.1.0, was a list in a file of another name.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..cuda.targets import Arch, Pair, Target, Toolkit
+from ..plan.retarget import Wanted
+
+PROTOCOL = 2
+FILE = "archsel-setting.json"  # at the root of a stand-in's tree
+FILE_OF_PROTOCOL_1 = "archsel.json"
+# 1.1.0 had other names for the first two, so a copy of it that is still installed never reads what it cannot.
+SETTING_VARIABLE = "ARCHSEL_RUN"  # the current run's file, which beats that of a stand-in that a build cached
+LOGS_VARIABLE = "ARCHSEL_RUN_RECORDS"  # one for each run that is under way
+INSIDE_VARIABLE = "ARCHSEL_RUN_INSIDE"  # set for the real nvcc, in case it is a wrapper that comes back through PATH
+
+_KEYS_OF_PROTOCOL_1 = ("release", "archs", "nvcc", "program", "own", "has_ptx", "header")
+
+
+class Setting(NamedTuple):
+    toolkit: Toolkit  # its nvcc is the one to call, which may be a wrapper
+    program: str  # the nvcc behind any wrapper
+    wanted: Wanted
+    header: str  # to include in every compile
+
+    def text(self) -> str:
+        facts = self._asdict()
+        toolkit, wanted = facts.pop("toolkit"), facts.pop("wanted")
+        facts |= {"release": toolkit.release, "archs": sorted(toolkit.archs), "nvcc": toolkit.nvcc}
+        facts |= {"own": list(wanted.own.items()), "has_ptx": wanted.has_ptx}
+        return json.dumps({"protocol": PROTOCOL, **facts})
+
+    @classmethod
+    def load(cls, path: str) -> Setting | None:
+        """None for a later protocol's."""
+        with open(path, "rb") as file:
+            facts = json.load(file)
+        if isinstance(facts, list):
+            facts = dict(zip(_KEYS_OF_PROTOCOL_1, facts, strict=True))
+        elif facts["protocol"] > PROTOCOL:
+            return None
+        archs = frozenset(Arch(*arch) for arch in facts["archs"])
+        own = {capability: _targets(targets) for capability, targets in facts["own"]}
+        facts["toolkit"] = Toolkit(tuple(facts["release"]), archs, facts["nvcc"])
+        facts["wanted"] = Wanted(own, facts["has_ptx"])
+        return cls(**{key: facts[key] for key in cls._fields if key in facts})
+
+
+class Record(NamedTuple):
+    """One call that made device code, or that failed."""
+
+    nvcc: str  # of the toolkit that it used
+    release: Pair
+    folder: str
+    output: str
+    compiles: bool  # device code, that is
+    before: Sequence[Target]
+    after: Sequence[Target]
+    status: int = 0
+    complaint: str = ""  # what the compiler said, if it failed
+    words: Sequence[str] = ()  # its arguments, if it failed
+
+    def log(self) -> None:
+        line = json.dumps({"protocol": PROTOCOL, **self._asdict()}).encode() + b"\n"
+        for path in filter(None, os.environ.get(LOGS_VARIABLE, "").split(os.pathsep)):
+            try:
+                log = os.open(path, os.O_WRONLY | os.O_APPEND)
+            except OSError:  # the run is over, and this is a process that outlived it
+                continue
+            os.write(log, line)  # one write, so parallel calls never mix
+            os.close(log)
+
+
+def records(path: str) -> Iterator[Record]:
+    with open(path, "rb") as log:
+        for facts in (json.loads(line) for line in log if line.endswith(b"\n")):
+            if facts["protocol"] == PROTOCOL:
+                facts |= {"before": _targets(facts["before"]), "after": _targets(facts["after"])}
+                facts["release"] = tuple(facts["release"])
+                yield Record(**{key: facts[key] for key in Record._fields if key in facts})
+
+
+def _targets(rows: list[Any]) -> list[Target]:
+    return [Target(is_ptx, Arch(*arch), Arch(*virtual)) for is_ptx, arch, virtual in rows]

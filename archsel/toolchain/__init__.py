@@ -1,0 +1,1 @@
+"""Toolkits and host compilers: finding, fetching and laying them out."""
