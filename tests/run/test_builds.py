@@ -207,4 +207,7 @@ def test_old_objects_are_this_builds_own():
 def test_cmakes_native_with_no_gpu_is_named():
     write("CMakeLists.txt", "set(CMAKE_CUDA_ARCHITECTURES native)\n" + CMAKE.replace("30 80", "native"))
     said = through("sh", "-c", "cmake -B build && cmake --build build", env={"CUDA_VISIBLE_DEVICES": ""}, expect=None)
-    assert "CMakeLists.txt asks CMake for native" in said
+    if Path("build/libk.so").exists():  # a new CMake leaves `native` to nvcc
+        assert held("build/libk.so") == ["sm_89", "sm_90"]
+    else:
+        assert "CMakeLists.txt asks CMake for native" in said
