@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
@@ -15,9 +16,9 @@ CHECK_FAILED, BAD_INPUT, UNDETERMINED = 1, 2, 3
 # Every other code is bad input.
 _CODES = {
     CHECK_FAILED: """unsupported-target unsupported-gpu below-minimum empty-plan preset-lacks-toolkit old-toolkit
-        old-cub old-cmake torch-mismatch host-compiler mixed-toolkit compile-failed""",
+        old-cub old-cmake torch-mismatch host-compiler mixed-toolkit compile-failed no-toolkit""",
     UNDETERMINED: """no-nvcc broken-nvcc no-gpu no-cub no-torch no-gpu-code no-decompressor
-        no-cluster unknown-node""",
+        no-cluster unknown-node download-failed""",
 }
 _EXIT_CODES = {code: exit_code for exit_code, codes in _CODES.items() for code in codes.split()}
 
@@ -53,6 +54,17 @@ class Remedy(NamedTuple):
 Way = str | Cure | Remedy
 Front = Mapping[Cure, str | Remedy]  # the cures that a command, function or file format has, in its own words
 Help = str | Remedy | Sequence[Way]  # one piece of advice, or alternatives
+
+
+def fetching_toolkit(release: tuple[int, int] | None = None) -> Remedy:
+    """For a command that fetches nothing itself. A toolkit that is in the way still wins, until CUDA_HOME is set."""
+    if sys.platform != "linux" or (release and release < (12, 0)):
+        return Remedy("install a whole toolkit from NVIDIA")
+    if not release:
+        return Remedy.of("fetch one", ["archsel", "toolkit", "install"])
+    version = "{}.{}".format(*release)
+    sentence = "fetch a whole toolkit, and set CUDA_HOME to the folder that this prints"
+    return Remedy.of(sentence, ["archsel", "toolkit", "install", version])
 
 
 def ways_text(ways: Iterable[Way]) -> str:

@@ -38,6 +38,19 @@ driver = click.option(
     callback=lambda _, __, versions: list(versions),
     help="A driver (580, 535.104.05) or its CUDA version (13.0), for the GPUs that name none.",
 )
+download = click.option(
+    "--download",
+    is_flag=True,
+    envvar="ARCHSEL_DOWNLOAD",
+    help="Fetch a toolkit and a host compiler, if none here fits. ARCHSEL_DOWNLOAD=1 does the same.",
+)
+libraries = click.option(
+    "--libraries",
+    metavar="NAME,...",
+    multiple=True,
+    callback=lambda _, __, lists: ",".join(lists) if lists else None,
+    help="CUDA libraries that the toolkit must have, such as cublas,curand; or all, or none.",
+)
 
 
 def level(*verdicts: str) -> Callable[[Command], Command]:

@@ -15,6 +15,7 @@ from ..text import json_text, printable
 
 if TYPE_CHECKING:
     from ..audit.report import Report
+    from ..toolchain.fetch import Voice
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _CURES = {
@@ -82,3 +83,42 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield show
     finally:
         show("")
+
+
+def say(line: str) -> None:
+    click.echo(printable(line), err=True)
+
+
+@contextmanager
+def voice() -> Iterator[Voice]:
+    from ..toolchain.fetch import Voice  # `flags` has no use for it
+
+    with progress() as show:
+
+        def say_in_place(line: str) -> None:
+            show("")
+            say(line)
+
+        yield Voice(say_in_place, show)
+
+
+def same_command(*more: str, without: str) -> list[str]:
+    """The command that is running, with more options."""
+    context = click.get_current_context()
+    words, last = ["archsel", str(context.command.name), *more], []
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        if (
+            name == without
+            or parameter.opts[0] in more
+            or context.get_parameter_source(name) != click.core.ParameterSource.COMMANDLINE
+        ):
+            continue
+        value = context.params[name]
+        if isinstance(parameter, click.Argument):
+            last = ["--", value] if value.startswith("-") else [value] if value else []
+        elif isinstance(value, bool):
+            words.append(parameter.opts[0])
+        else:
+            words += [f"{parameter.opts[0]}={each}" for each in (value if parameter.multiple else [value])]
+    return [*words, *last]

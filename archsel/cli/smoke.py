@@ -5,17 +5,21 @@ from typing import Any
 import click
 
 from ..audit.smoke import Smoke, smoke
+from ..cuda.targets import version_text
+from ..cuda.versions import parse_cuda
 from ..diagnostics import ArchselError
 from ..plan.formats import HALF_DEFINES
-from ..selection.plans import Selection, make_plan
+from ..selection.plans import Selection
+from ..selection.toolchain import Wish, for_build
 from ..text import names
 from ..toolchain.nvcc import require
 from . import options
-from .output import finish, progress, remark
+from .output import finish, progress, remark, same_command, voice
 
 
 @click.command("smoke")
 @click.option("--compile-only", is_flag=True, help="Stop after compiling; needs no GPU.")
+@options.download
 @options.cub_namespace
 @options.half_defines
 @click.option(
@@ -27,6 +31,7 @@ from .output import finish, progress, remark
 @options.selection
 def command(
     compile_only: bool,
+    download: bool,
     cub_namespace: str | None,
     half_defines: bool,
     nvcc_flags: list[str],
@@ -48,12 +53,19 @@ def command(
     through_slurm = set(selection.fleet) == {"slurm"}
     if not through_slurm and (srun_args or (selection.fleet and not compile_only)):
         raise ArchselError("bad-argument", "smoke can reach other machines only through Slurm", "pass --fleet slurm")
-    compiler = require(selection.nvcc)
-    if selection.cuda:
-        selection = selection._replace(nvcc=compiler.path)  # so that the catalog cannot stand in for it
-    plan = make_plan(selection)
+    version: str | None = arguments["cuda"]
+    if version and not download:  # it must be the usual nvcc's own
+        selection, version = selection._replace(nvcc=require(selection.nvcc).path), version_text(parse_cuda(version))
+    wish = Wish(selection, download, same_command("--download", without="nvcc"), version, "none")
+    with voice() as speaking:
+        toolchain = for_build(wish, speaking)
+    plan = toolchain.plan
     remark(*plan.notes)
-    flags = [*(HALF_DEFINES if half_defines else ()), *nvcc_flags]
+    flags = [
+        *(["-ccbin", toolchain.ccbin] if toolchain.ccbin else ()),
+        *(HALF_DEFINES if half_defines else ()),
+        *nvcc_flags,
+    ]
     with progress() as show:
         report = smoke(plan, Smoke(cub_namespace, flags, compile_only, through_slurm, srun_args, verbose), show)
     if verbose:

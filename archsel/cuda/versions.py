@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from ..diagnostics import ArchselError, Diagnostic, warning
 from ..text import quoted
@@ -25,6 +26,26 @@ def parse_cuda(value: object) -> Pair:
         if match := re.fullmatch(form, text):
             return int(match["major"]), int(match["minor"] or 0)
     raise ArchselError("unknown-toolkit", f"{quoted(str(value))} is not a CUDA version", "write it as in 12.8")
+
+
+class Version(NamedTuple):
+    """One release, or any of a major."""
+
+    major: int
+    minor: int | None = None
+
+    def admits(self, release: Pair) -> bool:
+        return release[0] == self.major and self.minor in (None, release[1])
+
+    def __str__(self) -> str:
+        return str(self.major) if self.minor is None else f"{self.major}.{self.minor}"
+
+
+def parse_version(text: str) -> Version:
+    """As `parse_cuda`, but 12 and 12.x stand for any 12."""
+    if major := re.fullmatch(rf"(?:cuda[ _-]?|cu|v)?{_MAJOR}(?:\.[x*])?", text.strip().lower()):
+        return Version(int(major["major"]))
+    return Version(*parse_cuda(text))
 
 
 def catalog_toolkit(value: object) -> tuple[Toolkit, list[Diagnostic]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ..cuda import catalog
 from ..cuda.targets import Arch, dotted
-from ..diagnostics import ArchselError
+from ..diagnostics import ArchselError, fetching_toolkit
 from ..spec.options import FLAG_VARIABLES
 from .failure import Failure
 
@@ -19,6 +19,11 @@ _SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
 
 def known_cause(failure: Failure) -> ArchselError | None:
     return next(filter(None, (cause(failure) for cause in _CAUSES)), None)
+
+
+def blames_host_compiler(failure: Failure) -> bool:
+    """Whether another host compiler, with its own glibc headers, would get further."""
+    return any(cause(failure) for cause in (_refused_host_compiler, _no_host_compiler, _new_glibc))
 
 
 def _refused_host_compiler(failure: Failure) -> ArchselError | None:
@@ -57,7 +62,7 @@ def _mixed_toolkit(failure: Failure) -> ArchselError | None:
         | CUDA[ ]compiler[ ]and[ ]CUDA[ ]toolkit[ ]headers[ ]are[ ]incompatible"""
     if not (mismatch := re.search(pattern, failure.said, re.VERBOSE)):
         return None
-    help = 'install the parts together: pip install "cuda-toolkit[nvcc,cccl]==X.Y.*"'
+    help = fetching_toolkit(failure.release)
     return ArchselError("mixed-toolkit", f"the toolkit's components are mismatched or missing: {mismatch[0]}", help)
 
 

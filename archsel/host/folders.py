@@ -15,6 +15,11 @@ def cached(kind: str, *key: object) -> Path:
     return _base("XDG_CACHE_HOME", "~/.cache") / name
 
 
+def data() -> Path:
+    """What was fetched. Programs may be linked to it."""
+    return _base("XDG_DATA_HOME", "~/.local/share")
+
+
 def _base(variable: str, default: str) -> Path:
     folder = os.environ.get(variable) or os.path.expanduser(default)
     if folder == default:

@@ -68,6 +68,11 @@ class Child:
         with contextlib.suppress(OSError, ValueError), process.stdin:  # it may have exited already
             process.stdin.write(data)
 
+    def ends_within(self, seconds: float) -> bool:
+        if self._process:
+            self._reader.join(seconds)
+        return not self._process or not self._reader.is_alive()
+
     def finish(self, timeout: float | None = None, stdin: bytes = b"") -> Outcome:
         if not self._process:
             return Outcome("", self._start_failure)

@@ -46,10 +46,23 @@ def own_package_folders() -> list[str]:
     return [f for f in folders if f.endswith("-packages") or any(name.endswith(".dist-info") for name in os.listdir(f))]
 
 
+def active_sites() -> list[Path]:
+    """Of an activated venv or conda environment. No Python is started."""
+    prefix = _active_prefix()
+    return _sites_in(Path(prefix)) if prefix else []
+
+
+def _active_prefix() -> str | None:
+    return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+
+
+def _sites_in(prefix: Path) -> list[Path]:
+    return _distinct([*sorted(prefix.glob("lib*/python*/*-packages")), prefix / "Lib" / "site-packages"])
+
+
 def find(given: str | None) -> Environment:
     """By default the active one, which need not be archsel's own."""
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    name = (active or shutil.which("python") or shutil.which("python3")) if given is None else given
+    name = (_active_prefix() or shutil.which("python") or shutil.which("python3")) if given is None else given
     help = "name a venv, a conda prefix, a site-packages folder or a Python"
     if not name:
         raise ArchselError("no-environment", "no environment was named, and none is active", help)
@@ -63,7 +76,7 @@ def find(given: str | None) -> Environment:
 
 
 def _of_folder(folder: Path) -> Environment | None:
-    sites = _distinct([*sorted(folder.glob("lib*/python*/*-packages")), folder / "Lib" / "site-packages"])
+    sites = _sites_in(folder)
     if not sites and not (folder / "conda-meta").is_dir():
         if not folder.name.endswith("-packages") and not any(folder.glob("*.*-info")):
             return None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ..cuda.targets import Toolkit
+from ..cuda.targets import Pair, Toolkit
 from ..cuda.versions import parse_cuda
 from ..diagnostics import ArchselError
 
@@ -18,8 +19,22 @@ class Torch(NamedTuple):
     cuda: str | None  # None in a build for the CPU or ROCm
     hip: str | None
 
+    @property
+    def release(self) -> Pair | None:
+        return parse_cuda(self.cuda) if self.cuda else None
+
+    @property
+    def wheels(self) -> list[Path]:
+        """The folders of NVIDIA's wheels beside it that have libraries and their headers, but for the runtime's."""
+        if not self.release:
+            return []
+        folders = sorted(path.parent for path in self.folder.parent.glob("nvidia/*/include"))
+        if self.release[0] >= 13:  # from which most share one folder; the others may be left from an older torch
+            return sorted(folders, key=lambda folder: folder.name != f"cu{self.release and self.release[0]}")
+        return [folder for folder in folders if not re.fullmatch("cuda_(runtime|nvcc|cccl)|cu[0-9]+", folder.name)]
+
     def matches(self, toolkit: Toolkit) -> bool:
-        return self.cuda is not None and parse_cuda(self.cuda)[0] == toolkit.release[0]
+        return self.release is not None and self.release[0] == toolkit.release[0]
 
     def gencode_flags(self) -> str:
         header = self.folder / "include" / "ATen" / "cuda" / "CUDAConfig.h"
@@ -29,12 +44,28 @@ class Torch(NamedTuple):
         return flags[1]
 
 
-def installed() -> Torch:
+def installed(or_active: bool = False) -> Torch:
+    """This Python's; or, since under pipx that is archsel's alone, the active environment's."""
     spec = importlib.util.find_spec("torch")
-    if not spec or not spec.origin:
-        help = "install it; under pip, also pass --no-build-isolation"
-        raise ArchselError("no-torch", "torch is not installed for this Python", help)
-    return at(Path(spec.origin).parent)
+    if spec and spec.origin:
+        return at(Path(spec.origin).parent)
+    if or_active and (found := in_environment(None)):
+        return found
+    help = "install it; under pip, also pass --no-build-isolation"
+    raise ArchselError("no-torch", "torch is not installed for this Python", help)
+
+
+def in_environment(name: str | None) -> Torch | None:
+    """`name` is a Python or its prefix; None is the active one."""
+    from . import python
+
+    try:
+        sites = python.find(name).sites
+    except ArchselError:
+        sites = []
+    first = map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    folders = (site.absolute() / "torch" for site in [*first, *sites])
+    return next((at(folder) for folder in folders if (folder / "version.py").is_file()), None)
 
 
 def at(folder: Path) -> Torch:

@@ -74,7 +74,7 @@ def _first_in(folders: list[Path]) -> Cub | None:
 
 
 def _no_cub(message: str) -> ArchselError:
-    help = ("use CUDA 11.0 or newer", "pip install cuda-toolkit[cccl]", Cure.INCLUDE_DIR)
+    help = ("use a whole toolkit of CUDA 11.0 or newer", Cure.INCLUDE_DIR)
     return ArchselError("no-cub", message, help)
 
 

@@ -87,7 +87,7 @@ def _cub(path: str) -> Facts:
 
 
 def _torch(toolkit: Toolkit | None) -> Facts:
-    found = torch.installed()
+    found = torch.installed(or_active=True)
     return {"version": found.version, "cuda": found.cuda, "matches_nvcc": found.matches(toolkit) if toolkit else None}
 
 

@@ -14,7 +14,7 @@ from ..spec.numbers import SpecArgument, as_text
 
 def find_machines(names: SpecArgument, driver: object = None, fleet: Sequence[str] = ()) -> Machines:
     """With no names and no fleet, this machine's. `driver` serves those that have none."""
-    given, notes = _driver(driver)
+    given, notes = given_driver(driver)
     text = as_text(names) if names is not None or fleet else "auto"
     machines, remarks = parse_machines(text, given, _keyword) if text or not fleet else ([], [])
     if given:
@@ -34,7 +34,7 @@ def fleet_machines(sources: Sequence[str], driver: Driver | None) -> Machines:
     return [machine._replace(driver=machine.driver or driver) for machine in fleet.machines], fleet.notes
 
 
-def _driver(value: object) -> tuple[Driver | None, list[Diagnostic]]:
+def given_driver(value: object) -> tuple[Driver | None, list[Diagnostic]]:
     """The command line gives a list, since an option can be repeated."""
     drivers = [parse_driver(each) for each in (value if isinstance(value, list) else [value]) if each]
     if len(set(drivers)) < 2:

@@ -58,7 +58,7 @@ def selection_of(arguments: Mapping[str, Any]) -> Selection:
 def make_plan(selection: Selection) -> Plan:
     spec = chosen_spec(selection)
     toolkit, notes = find_toolkit(selection.cuda, selection.nvcc)
-    machines, remarks = _named_machines(selection)
+    machines, remarks = named_machines(selection)
     plan = plan_for(spec, selection, toolkit, machines)
     if not toolkit:
         notes.append(warning("no-nvcc", "no nvcc was found, so the targets are unchecked", [Cure.CUDA, Cure.NVCC]))
@@ -71,11 +71,15 @@ def chosen_spec(selection: Selection) -> Spec:
     )
 
 
-def plan_for(spec: Spec, selection: Selection, toolkit: Toolkit | None, machines: Sequence[Machine] | None) -> Plan:
+def plan_for(
+    spec: Spec, selection: Selection, toolkit: Toolkit | None, machines: Sequence[Machine] | Detection | None
+) -> Plan:
     """Auto stands for `machines`, or with None for this one."""
 
     @cache
     def detect() -> Detection:
+        if isinstance(machines, Detection):
+            return machines
         if machines is not None:
             return Detection(tuple(machine.gpu for machine in machines), "no GPU was named")
         from ..host import gpus  # a spec of plain numbers asks nobody
@@ -126,11 +130,11 @@ def unserved(plan: Plan, machines: Sequence[Machine]) -> list[Diagnostic]:
     return [warning("unserved-gpu", f"{what} will not run on {gpu}: {why}", help) for gpu, why in reasons.items()]
 
 
-def _named_machines(selection: Selection) -> tuple[list[Machine] | None, list[Diagnostic]]:
+def named_machines(selection: Selection, driver: object = None) -> tuple[list[Machine] | None, list[Diagnostic]]:
     if selection.gpus is None and not selection.fleet:
         return None, []
     if not (text := as_text(selection.gpus)) and not selection.fleet:
         return [], []
     from .machines import find_machines  # the table of products is slow to load
 
-    return find_machines(text, None, selection.fleet)
+    return find_machines(text, driver, selection.fleet)

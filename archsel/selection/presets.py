@@ -17,7 +17,7 @@ from ..spec.grammar import parse
 def find(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit | None = None) -> Preset:
     if name.lower() != INSTALLED_TORCH:
         return preset.load(name, span, folder, toolkit)
-    found = torch.installed()
+    found = torch.installed(or_active=True)
     spec = parse(found.gencode_flags(), f"preset:{INSTALLED_TORCH}")
     listing = Listing(ANY_TOOLKIT, None, spec_text(target for token in spec.tokens for target in token.targets), spec)
     description = f"The targets of torch {found.version}"

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ..cuda.targets import Arch, Pair, Toolkit, version_text
-from ..diagnostics import ArchselError, Cure, Span
+from ..diagnostics import ArchselError, Cure, Remedy, Span, fetching_toolkit
 from ..host.process import Child, is_program, program, which
 
 PathArgument = str | os.PathLike[str]
 
 ARGUMENT = "--nvcc"  # as `detect` reports it
 VARIABLES = ("CUDACXX", "CUDA_HOME", "CUDA_PATH")
+FETCHED = "fetched"
 _BUILD_ENVIRONMENT = r"build-env-|[\\/]builds-v[0-9]"  # pip's and build's; uv's
 
 
@@ -41,9 +42,13 @@ def find(explicit: PathArgument | None = None) -> Found | None:
 def require(explicit: PathArgument | None = None) -> Found:
     found = find(explicit)
     if not found:
-        help = ("set CUDA_HOME", Cure.NVCC, 'pip install "cuda-toolkit[nvcc,cccl]"')
-        raise ArchselError("no-nvcc", f"no nvcc was found; tried {', '.join([*VARIABLES, *STEPS])}", help)
+        raise none_found(fetching_toolkit())
     return found
+
+
+def none_found(remedy: Remedy) -> ArchselError:
+    message = f"no nvcc was found; tried {', '.join([*VARIABLES, *STEPS])}"
+    return ArchselError("no-nvcc", message, ("set CUDA_HOME", Cure.NVCC, remedy))
 
 
 def every() -> Iterator[Found]:
@@ -87,6 +92,20 @@ def _in_conda_prefix() -> list[str]:
     return _under([prefix, os.path.join(prefix, "Library")] if prefix else [])
 
 
+def _in_wheels() -> Iterator[str]:
+    """On archsel's own path, and then in the active environment, which under pipx is another."""
+    yield from _under(_wheel_roots(sys.path))
+    from ..host.python import active_sites
+
+    yield from _under(_wheel_roots(map(str, active_sites())))
+
+
+def _in_store() -> list[str]:
+    from . import store
+
+    return _under(str(install.folder) for install in store.every(store.TOOLKITS))
+
+
 def _in_usual_folders() -> list[str]:
     if sys.platform == "win32":
         installs = os.path.join(os.environ.get("PROGRAMFILES", ""), "NVIDIA GPU Computing Toolkit", "CUDA")
@@ -99,8 +118,9 @@ STEPS: dict[str, Callable[[], Iterable[str]]] = {
     "pip build environment": _in_build_environment,
     "PATH": lambda: which("nvcc"),
     "conda prefix": _in_conda_prefix,
-    "pip wheels": lambda: _under(_wheel_roots(sys.path)),
+    "pip wheels": _in_wheels,
     "usual folder": _in_usual_folders,
+    FETCHED: _in_store,
 }
 
 

@@ -1,4 +1,4 @@
-"""Scripts that load NVIDIA's libraries in a child process, where a hang, a crash or a banner does no harm.
+"""Scripts that load native libraries in a child process, where a hang, a crash or a banner does no harm.
 
 They are run by path and import nothing of archsel. Each prints one line: MARK, then JSON.
 """

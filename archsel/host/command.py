@@ -1,0 +1,80 @@
+"""What a user's build command tells of the torch that it would build for."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+from . import torch
+from .process import is_program
+
+_PYTHON, _PIP = r"(python|pypy)[0-9.]*t?", r"pip[0-9.]*"
+_NATIVE_BUILDS = ("cmake", "make", "gmake", "ninja", "meson", "nvcc")
+_SHELLS = ("sh", "bash", "dash", "zsh")
+PROJECT_FILES = ("setup.py", "pyproject.toml")
+
+
+def simple_commands(command: Sequence[str]) -> list[list[str]]:
+    """The command; or each one in a line that it gives to a shell. Each starts with its program."""
+    words = _unprefixed(command)
+    if not words or os.path.basename(words[0]) not in _SHELLS or not (line := _after(r"-[a-z]*c", words)):
+        return [words] if words else []
+    parts = (re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", part) for part in re.split(r"[;&|()\n]+", line))
+    return list(filter(None, (_unprefixed([re.sub("[\"']", "", word) for word in part]) for part in parts)))
+
+
+def torch_for(command: Sequence[str]) -> torch.Torch | None:
+    """The CUDA build of torch that counts for this command, if one does."""
+    commands = simple_commands(command)
+    names = [os.path.basename(words[0]) for words in commands]
+    pythonic = [
+        words for words, name in zip(commands, names, strict=True) if re.fullmatch(f"{_PYTHON}|{_PIP}|uv", name)
+    ]
+    if pythonic:
+        found = torch.in_environment(_environment(pythonic[0]))
+    elif not any(name in _NATIVE_BUILDS for name in names) and any(map(os.path.isfile, PROJECT_FILES)):
+        found = torch.in_environment(None)
+    else:
+        return None
+    return found if found and found.cuda else None
+
+
+def _environment(words: Sequence[str]) -> str | None:
+    name, path = os.path.basename(words[0]), shutil.which(words[0])
+    if name == "uv":
+        is_active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+        named = _after("--python|-p", words) or os.environ.get("UV_PYTHON", "")
+        return named if _is_there(named) else None if is_active or not os.path.isdir(".venv") else ".venv"
+    if not path or re.fullmatch(_PYTHON, name):
+        return path
+    if _is_there(named := _after("--python", words)):
+        return named
+    with open(path, "rb") as script:
+        interpreter = os.fsdecode(script.readline(4096)).removeprefix("#!").strip()
+    options = [interpreter, *(os.path.join(os.path.dirname(path), python) for python in ("python", "python3"))]
+    return next(
+        (option for option in options if re.fullmatch(_PYTHON, os.path.basename(option)) and is_program(option)), None
+    )
+
+
+def _is_there(name: str) -> bool:
+    """uv also takes a version."""
+    return bool(name) and (os.path.exists(name) or bool(shutil.which(name)))
+
+
+def _after(flag: str, words: Sequence[str]) -> str:
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if match := re.fullmatch(f"(?:{flag})(?:=(.*))?", word):
+            return match[1] or following
+    return ""
+
+
+def _unprefixed(words: Sequence[str]) -> list[str]:
+    rest = list(words)
+    while rest and re.fullmatch(
+        r"(\S*/)?(env|time|nice|nohup|exec|timeout)|\w+=.*|-.*|[0-9]+[smh]?", rest[0], re.DOTALL
+    ):
+        rest.pop(0)
+    return rest

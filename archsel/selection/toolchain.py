@@ -1,0 +1,156 @@
+"""The toolkit and host compiler for a build: chosen from what is installed, or fetched."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..cuda.libraries import LIBRARIES, parse_libraries
+from ..cuda.targets import Pair
+from ..cuda.versions import Version, catalog_toolkit, parse_version
+from ..diagnostics import ArchselError, Diagnostic, Remedy, note, warning
+from ..host.torch import Torch
+from ..plan import choice
+from ..plan.choice import Needs
+from ..plan.plan import Plan
+from ..toolchain import fetch, host, installed, nvcc
+from ..toolchain.fetch import Voice
+from ..toolchain.installed import Installed
+from .needs import Planner
+from .plans import Selection
+
+
+class Wish(NamedTuple):
+    """A front's arguments."""
+
+    selection: Selection
+    download: bool
+    with_download: Sequence[str]  # the same command with --download, and without --nvcc
+    version: str | None = None
+    libraries: str | None = None
+    driver: Sequence[str] = ()
+    torch: Torch | None = None  # where it counts
+    behind: Callable[[str], str] = str  # from an nvcc that may be a stand-in to the real one
+
+
+class Toolchain(NamedTuple):
+    plan: Plan
+    installed: Installed
+    ccbin: str  # empty where nvcc takes the default host compiler
+    needs: Needs
+
+
+def for_build(wish: Wish, voice: Voice) -> Toolchain:
+    planner = Planner(wish.selection, wish.driver)
+    needs = with_wishes(planner.needs(), wish.version, wish.libraries, wish.torch)
+    chosen, notes = _toolkit(wish, needs, voice)
+    try:
+        planner.plan(chosen.toolkit)  # before a compiler is fetched for it
+    except ArchselError as error:
+        if notes:
+            error.diagnostic = error.diagnostic._replace(ways=(*error.diagnostic.ways, *notes[0].ways))
+        raise
+    if chosen.damage:
+        raise ArchselError("broken-nvcc", notes[0].message, notes[0].ways)
+    ccbin, remarks = _host_compiler(chosen, wish, voice)
+    return Toolchain(planner.plan(chosen.toolkit, [*notes, *remarks]), chosen, ccbin, needs)
+
+
+def with_wishes(needs: Needs, version: str | None, libraries: str | None, torch: Torch | None) -> Needs:
+    named = frozenset() if libraries is None else parse_libraries(libraries)
+    return needs._replace(version=known_version(version), libraries=named, torch=torch.release if torch else None)
+
+
+def known_version(text: str | None) -> Version | None:
+    version = None if text is None else parse_version(text)
+    if version:
+        catalog_toolkit(f"{version.major}.{version.minor or 0}")
+    return version
+
+
+def _toolkit(wish: Wish, needs: Needs, voice: Voice) -> tuple[Installed, list[Diagnostic]]:
+    wheels = wish.torch.wheels if wish.torch else []
+    usual, is_pinned, trouble = _usual(wish, wheels)
+    if usual and is_pinned:
+        if needs.version and not needs.version.admits(usual.toolkit.release):
+            message = f"CUDA {needs.version} was asked for, but {usual.found.path} is {usual.toolkit}"
+            raise ArchselError("bad-argument", message, "name only one of the two, or that toolkit's nvcc")
+        return usual, _unfit(usual, needs, wish)
+    chosen = choice.choose(needs, usual, installed.every(_found(wish), wheels), wish.download)
+    if chosen.use is usual and usual:
+        return usual, _unfit(usual, needs, wish)
+    if not chosen.use and not chosen.fetch:
+        raise _nothing_fits(needs, wish, trouble)
+    other = chosen.use or _fetched(chosen.fetch, needs, wish, voice)
+    why = f"{usual} {choice.misfit(needs, usual)}" if usual else trouble.diagnostic.message if trouble else ""
+    return other, [note("other-toolkit", f"using {other}, since {why}")] if why and str(other) != str(usual) else []
+
+
+def _usual(wish: Wish, wheels: Sequence[Path]) -> tuple[Installed | None, bool, ArchselError | None]:
+    """The nvcc that other commands take; whether the user's setting binds; and why it is of no use, if so."""
+    is_free = not wish.selection.nvcc and bool(wish.version or wish.download)
+    try:
+        found = nvcc.find(wish.selection.nvcc)
+        if not found or found.how == nvcc.FETCHED:
+            return None, False, None
+        usual = Installed(found._replace(path=wish.behind(found.path)), wheels)
+    except ArchselError as error:
+        if not is_free and error.code != "broken-nvcc":
+            if not wish.selection.nvcc:
+                error.diagnostic = error.diagnostic._replace(ways=(*error.diagnostic.ways, _fetching(wish)))
+            raise
+        return None, False, error
+    return usual, not is_free and found.how in (nvcc.ARGUMENT, *nvcc.VARIABLES), None
+
+
+def _found(wish: Wish) -> Iterator[nvcc.Found]:
+    yield from (found._replace(path=wish.behind(found.path)) for found in nvcc.every())
+    for wheel in wish.torch.wheels if wish.torch else ():  # the command's environment need not be the active one
+        if os.path.isfile(wheel / "bin" / "nvcc"):
+            yield nvcc.Found(str(wheel / "bin" / "nvcc"), "pip wheels")
+
+
+def _fetched(releases: Sequence[Pair], needs: Needs, wish: Wish, voice: Voice) -> Installed:
+    wheels = wish.torch.wheels if wish.torch else []
+    in_wheels = installed.libraries_in([wheel / "include" for wheel in wheels])
+    if_offered = () if wish.libraries is not None or "cublas" in in_wheels else LIBRARIES
+    return installed.of_install(fetch.toolkit(releases, needs.libraries - in_wheels, if_offered, voice), wheels)
+
+
+def _unfit(used: Installed, needs: Needs, wish: Wish) -> list[Diagnostic]:
+    reason = choice.misfit(needs, used)
+    return [warning("unfit-toolkit", f"{used} {reason}", _remedy(needs, wish))] if reason else []
+
+
+def _nothing_fits(needs: Needs, wish: Wish, trouble: ArchselError | None) -> ArchselError:
+    remedy = _remedy(needs, wish)
+    if trouble and not needs.version:
+        return ArchselError(trouble.code, trouble.diagnostic.message, (*trouble.diagnostic.ways, remedy))
+    others = [f"{other.toolkit} {choice.misfit(needs, other)}" for other in installed.every(_found(wish))]
+    if not others:
+        return nvcc.none_found(remedy)
+    return ArchselError("no-nvcc", f"no installed toolkit fits: {'; '.join(dict.fromkeys(others))}", remedy)
+
+
+def _remedy(needs: Needs, wish: Wish) -> Remedy:
+    try:
+        choice.fetchable(needs)
+    except ArchselError as error:
+        return Remedy(f"{error.diagnostic.message}; {error.diagnostic.help}".rstrip("; "))
+    return _fetching(wish)
+
+
+def _fetching(wish: Wish) -> Remedy:
+    return Remedy.of("let archsel fetch one that fits", wish.with_download)
+
+
+def _host_compiler(chosen: Installed, wish: Wish, voice: Voice) -> tuple[str, list[Diagnostic]]:
+    error = chosen.trial.error
+    if not error or not chosen.trial.blames_host:
+        return "", []
+    if ccbin := host.accepted(chosen, voice if wish.download else None):
+        return ccbin, [note("other-compiler", f"nvcc gets {host.describe(ccbin)}, since {error.diagnostic.message}")]
+    ways = error.diagnostic.ways if wish.download else (_fetching(wish),)
+    return "", [warning("host-compiler", error.diagnostic.message, ways)]

@@ -1,0 +1,119 @@
+"""A toolkit on this machine, as the choice sees it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from ..cuda.libraries import LIBRARIES
+from ..cuda.versions import catalog_toolkit, parse_cuda
+from ..diagnostics import ArchselError
+from ..host.folders import cached
+from . import compiler, layout, nvcc, store, trial
+from .nvcc import Found
+
+
+class Installed:
+    """`wheels` are torch's, whose libraries a build gets under any toolkit."""
+
+    def __init__(self, found: Found, wheels: Sequence[Path] = ()) -> None:
+        self.found, self._wheels = found, wheels
+        self.install = store.load(Path(found.path).parent.parent)
+        self.is_managed = self.install is not None
+        self.damage = next(iter(self.install.damage().values()), "") if self.install else ""
+        if self.install and self.damage:  # its nvcc may be what is gone
+            version = self.install.folder.name
+            self.toolkit = catalog_toolkit(version)[0]._replace(release=parse_cuda(version), nvcc=found.path)
+        else:
+            self.toolkit = nvcc.ask(found)[0]
+
+    def __str__(self) -> str:
+        return f"{self.toolkit} at {self.found.path}"
+
+    @cached_property
+    def folders(self) -> compiler.Folders:
+        return compiler.folders(self.found.path)
+
+    @cached_property
+    def trial(self) -> trial.Trial:
+        """With the default host compiler."""
+        return trial.attempt(self.found.path, self.folders)
+
+    @cached_property
+    def own_libraries(self) -> frozenset[str]:
+        if self.install:
+            return frozenset(name for name, library in LIBRARIES.items() if library.package in self.install.packages)
+        # Debian's toolkit has its headers among the system's.
+        return libraries_in(
+            [*self.folders.headers, *(["/usr/include"] * self.folders.programs.startswith("/usr/lib/"))]
+        )
+
+    @cached_property
+    def libraries(self) -> frozenset[str]:
+        return self.own_libraries | libraries_in([wheel / "include" for wheel in self._wheels])
+
+    @property
+    def flaw(self) -> str:
+        if self.damage:
+            return f"is not whole: {self.damage} is gone or changed"
+        error = self.trial.error
+        if not error or self.trial.blames_host:
+            return ""
+        said = error.diagnostic.help.partition("\n")[0] if error.code == "compile-failed" else ""
+        return f"cannot compile a kernel: {said or error.diagnostic.message}"
+
+    def whole(self) -> str:
+        """An nvcc whose folder has all that builds look for: its own, or one in a folder of links."""
+        programs, tree = Path(self.folders.programs), cached("toolkit", self.folders.programs)
+        if self.libraries == self.own_libraries or not self.folders.headers or not (programs.parent / "nvvm").is_dir():
+            return layout.repaired(str(programs / "nvcc"), tree)
+        headers, libraries = Path(self.folders.headers[0]), list(map(Path, self.folders.libraries))
+        parts = [*libraries, headers, *(wheel / "lib" for wheel in self._wheels)]
+        tree = cached("toolkit", str(programs), trial.stamps(list(map(str, parts))))
+        libraries = [folder for folder in libraries if folder.name != "stubs"]
+        return layout.with_wheels(programs, headers, libraries, self._wheels, tree)
+
+    def home(self) -> Path:
+        """A folder that works as CUDA_HOME."""
+        root = Path(self.found.path if self.damage else self.whole()).parent.parent
+        if self.damage or ((root / "include" / "cuda_runtime.h").exists() and (root / "lib64").is_dir()):
+            return root
+        libraries = [Path(folder) for folder in self.folders.libraries if not folder.endswith("stubs")]
+        if not self.folders.headers or not (root / "nvvm").is_dir():
+            return Path(self.found.path).parent.parent  # Debian's, which lies in /usr
+        tree = cached("toolkit", self.folders.programs)  # conda's, which has neither in its usual place
+        layout.with_wheels(root / "bin", Path(self.folders.headers[0]), libraries, [], tree)
+        return tree
+
+
+def libraries_in(folders: Sequence[str | Path]) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, library in LIBRARIES.items()
+        if any(os.path.exists(f"{folder}/{library.header}") for folder in folders)
+    )
+
+
+def managed(wheels: Sequence[Path] = ()) -> list[Installed]:
+    return [of_install(install, wheels) for install in store.every(store.TOOLKITS)]
+
+
+def of_install(install: store.Install, wheels: Sequence[Path] = ()) -> Installed:
+    return Installed(Found(str(install.folder / "bin" / "nvcc"), nvcc.FETCHED), wheels)
+
+
+def every(found: Iterator[Found], wheels: Sequence[Path] = ()) -> Iterator[Installed]:
+    """Each toolkit once, the fetched ones last. An nvcc that does not answer is passed over."""
+    seen = set()
+    for each in found:
+        if each.how == nvcc.FETCHED or store.load(Path(each.path).parent.parent):
+            continue
+        with suppress(ArchselError):
+            installed = Installed(each, wheels)
+            if installed.folders.programs not in seen:
+                seen.add(installed.folders.programs)
+                yield installed
+    yield from managed(wheels)
