@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
@@ -58,7 +57,7 @@ Help = str | Remedy | Sequence[Way]  # one piece of advice, or alternatives
 
 def fetching_toolkit(release: tuple[int, int] | None = None) -> Remedy:
     """For a command that fetches nothing itself. A toolkit that is in the way still wins, until CUDA_HOME is set."""
-    if sys.platform != "linux" or (release and release < (12, 0)):
+    if not shell.is_on_linux() or (release and release < (12, 0)):
         return Remedy("install a whole toolkit from NVIDIA")
     if not release:
         return Remedy.of("fetch one", ["archsel", "toolkit", "install"])

@@ -10,6 +10,10 @@ from collections.abc import Iterable, Sequence
 ARCHSEL = "archsel"  # in a command, stands for the way that this user starts it
 
 
+def is_on_linux() -> bool:
+    return sys.platform == "linux"
+
+
 def resolved(command: Sequence[str]) -> list[str]:
     return [*_own_program(), *command[1:]] if command[0] == ARCHSEL else list(command)
 

@@ -8,7 +8,8 @@ from support import KERNEL, NVCC, NVCCS, ROOT, gencode, library, run, toolkit_of
 
 SETTINGS = """TORCH_CUDA_ARCH_LIST CUDA_ARCH_NAME CUDA_ARCH_BIN CUDA_ARCH_PTX CUDAARCHS CUDACXX CUDA_HOME CUDA_PATH
 NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS GITHUB_ACTIONS GITHUB_STEP_SUMMARY NO_COLOR CONDA_PREFIX
-NVCC_CCBIN VIRTUAL_ENV MAX_JOBS PYTORCH_NVCC CUDA_FORCE_PTX_JIT CUDA_DISABLE_PTX_JIT CUDA_DISABLE_JIT"""
+NVCC_CCBIN VIRTUAL_ENV MAX_JOBS PYTORCH_NVCC CUDA_FORCE_PTX_JIT CUDA_DISABLE_PTX_JIT CUDA_DISABLE_JIT
+ARCHSEL_DOWNLOAD ARCHSEL_CHANNEL FORCE_CUDA CC CXX CUDAHOSTCXX"""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -24,6 +25,7 @@ def clean_environment(monkeypatch, tmp_path, tmp_path_factory, request):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     elif not visible().gpus:

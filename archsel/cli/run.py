@@ -9,25 +9,31 @@ import click
 from ..run.build import prepare, run
 from ..run.request import Request
 from . import options
-from .output import remark
+from .output import remark, voice
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.option("--spec", metavar="SPEC", help="The targets. Default: the usual variables, else this machine's GPUs.")
 @options.gpu
 @options.fleet
+@options.driver
 @options.nvcc
+@click.option("--cuda", metavar="VERSION", help="The toolkit to use, such as 12.8, or 12 for the best 12.x.")
+@options.download
+@options.libraries
+@click.option("--intercept", is_flag=True, help="Also catch a build that names nvcc or its folder by an absolute path.")
+@click.option("--no-repair", is_flag=True, help="Leave a call that fails as it is.")
 @options.cub_namespace
 @click.option("--verbose", is_flag=True, help="List every call of nvcc afterwards.")
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--] COMMAND [ARG]...")
 def command(words: list[str], **arguments: Any) -> None:
     """Build anyone's project, unedited, for the GPUs that you have.
 
-    It runs COMMAND with a stand-in for nvcc, which replaces the targets of each compile.
+    It chooses a toolkit and runs COMMAND, replacing the targets of each compile and repairing what time has broken.
 
     \b
     Examples:
-      archsel run -- pip install --no-build-isolation .
+      archsel run --download -- pip install --no-build-isolation .
       archsel run --gpu "RTX 5090" -- make
     """
     try:
@@ -44,9 +50,10 @@ def command(words: list[str], **arguments: Any) -> None:
 
 
 def _build(request: Request) -> int:
-    plan = prepare(request)
-    remark(*plan.notes)
-    finished = run(request, plan)
+    with voice() as speaking:
+        toolchain = prepare(request, speaking)
+    remark(*toolchain.plan.notes)
+    finished = run(request, toolchain)
     for line in finished.summary:
         click.echo(line, err=True)
     remark(*finished.notes)

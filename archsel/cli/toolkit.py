@@ -67,7 +67,7 @@ def install(
 ) -> None:
     """Fetch a toolkit from conda-forge, and print its folder.
 
-    VERSION is 12.8, or 12 for the best 12.x. Without one, it is the best for the GPUs, their drivers and the active torch.
+    VERSION is 12.8, or 12 for the best 12.x. By default it is the best for the GPUs, drivers and active torch.
 
     \b
     Examples:

@@ -25,6 +25,10 @@ LIBRARIES = {
     "nvrtc": Library("NVRTC", "cuda-nvrtc-dev", "nvrtc.h", "nvrtc"),
     "nvtx": Library("NVTX", "cuda-nvtx-dev", "nvtx3/nvToolsExt.h", "nvtx3|nvToolsExt"),
 }
+# How the names of the toolkit's shared libraries start.
+_SHARED = """cudart cublas cudnn cufft cufile cupti curand cusolver cusparse nccl npp nvblas nvfatbin nvJitLink nvjpeg
+    nvrtc nvToolsExt"""
+SHARED = tuple(_SHARED.split())
 # `import torch` loads these, so an extension finds them wherever they lie.
 LOADED_BY_TORCH = ("cudart", "cublas", "cublasLt", "cudnn", "cufft", "curand", "cusparse", "nccl", "nvrtc")
 

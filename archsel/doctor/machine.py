@@ -11,7 +11,7 @@ from ..cuda.targets import Arch, Toolkit, machine_code
 from ..diagnostics import ArchselError, Diagnostic, warning
 from ..host.torch import Torch
 from ..plan.rebuild import window
-from ..toolchain import compiler, nvcc
+from ..toolchain import nvcc, trial
 
 
 def toolchain_warnings(machines: Sequence[Machine], torch: Torch | None) -> list[Diagnostic]:
@@ -26,7 +26,7 @@ def toolchain_warnings(machines: Sequence[Machine], torch: Torch | None) -> list
                 notes.append(
                     warning("torch-mismatch", message, f"to build extensions, point CUDA_HOME at CUDA {torch.cuda}")
                 )
-            compiler.check_compiles(found.path)
+            trial.require(found.path)
     except ArchselError as error:
         notes.append(error.as_warning()._replace(message=f"nothing compiles here: {error.diagnostic.message}"))
     return notes

@@ -12,7 +12,7 @@ from ..spec.options import FLAG_VARIABLES
 from .failure import Failure
 
 _CCBIN_SINCE = (12, 6)
-_CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
+CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
 # Instructions that only a GPU's own `a` target has, and the first GPU with them.
 _SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
 
@@ -24,6 +24,21 @@ def known_cause(failure: Failure) -> ArchselError | None:
 def blames_host_compiler(failure: Failure) -> bool:
     """Whether another host compiler, with its own glibc headers, would get further."""
     return any(cause(failure) for cause in (_refused_host_compiler, _no_host_compiler, _new_glibc))
+
+
+def ran_out_of_memory(failure: Failure) -> bool:
+    killed = r"Killed signal terminated|died due to signal 9|\bKilled\b|virtual memory exhausted|std::bad_alloc'"
+    return bool(
+        re.search(rf"{killed}|(?:error|ERROR|cc1\w*): [Oo]ut of memory|Memory allocation failure", failure.said)
+    )
+
+
+def unsynchronised_warp_function(failure: Failure) -> str:
+    """One that exists only below 7.0."""
+    if found := re.search(r"Instruction '(vote|shfl)[.\w]*' without '\.sync' is not supported", failure.said):
+        return "__shfl" if found[1] == "shfl" else "__any, __all or __ballot"
+    names = ("__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all")
+    return next((name for name in names if (error := failure.about(name)) and "undefined" in error.text), "")
 
 
 def _refused_host_compiler(failure: Failure) -> ArchselError | None:
@@ -47,8 +62,8 @@ def _no_host_compiler(failure: Failure) -> ArchselError | None:
 
 def _choosing(failure: Failure, compiler: str) -> str:
     """nvcc ignores CC and CXX. NVCC_CCBIN is new, and loses to any -ccbin; of several of those, the last wins."""
-    holders = [name for name in FLAG_VARIABLES if re.search(_CCBIN_FLAG, failure.variables.get(name, ""))]
-    if re.search(_CCBIN_FLAG, " ".join(failure.words)) and FLAG_VARIABLES[1] not in holders:
+    holders = [name for name in FLAG_VARIABLES if re.search(CCBIN_FLAG, failure.variables.get(name, ""))]
+    if re.search(CCBIN_FLAG, " ".join(failure.words)) and FLAG_VARIABLES[1] not in holders:
         return f'overrule the build\'s own -ccbin with NVCC_APPEND_FLAGS="-ccbin {compiler}"'
     if holders:
         return f"change the -ccbin in {holders[-1]} to {compiler}"

@@ -25,15 +25,17 @@ def simple_commands(command: Sequence[str]) -> list[list[str]]:
     return list(filter(None, (_unprefixed([re.sub("[\"']", "", word) for word in part]) for part in parts)))
 
 
+def pythonic(command: Sequence[str]) -> list[str]:
+    """The first of its simple commands that is a Python, pip or uv; else nothing."""
+    commands = simple_commands(command)
+    return next((words for words in commands if re.fullmatch(f"{_PYTHON}|{_PIP}|uv", os.path.basename(words[0]))), [])
+
+
 def torch_for(command: Sequence[str]) -> torch.Torch | None:
     """The CUDA build of torch that counts for this command, if one does."""
-    commands = simple_commands(command)
-    names = [os.path.basename(words[0]) for words in commands]
-    pythonic = [
-        words for words, name in zip(commands, names, strict=True) if re.fullmatch(f"{_PYTHON}|{_PIP}|uv", name)
-    ]
-    if pythonic:
-        found = torch.in_environment(_environment(pythonic[0]))
+    names = [os.path.basename(words[0]) for words in simple_commands(command)]
+    if words := pythonic(command):
+        found = torch.in_environment(environment_of(words))
     elif not any(name in _NATIVE_BUILDS for name in names) and any(map(os.path.isfile, PROJECT_FILES)):
         found = torch.in_environment(None)
     else:
@@ -41,7 +43,8 @@ def torch_for(command: Sequence[str]) -> torch.Torch | None:
     return found if found and found.cuda else None
 
 
-def _environment(words: Sequence[str]) -> str | None:
+def environment_of(words: Sequence[str]) -> str | None:
+    """A Python or its prefix, for a pythonic command; None is the active one."""
     name, path = os.path.basename(words[0]), shutil.which(words[0])
     if name == "uv":
         is_active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)  # and a child would inherit that
@@ -21,33 +21,79 @@ def become(command: Sequence[str]) -> NoReturn:
     os.execv(command[0], list(command))
 
 
-def run(command: Sequence[str]) -> tuple[int, str]:
-    """The exit status, negative for a signal; and the start of its stderr, all of which is passed on as it comes."""
+def die_of_ctrl_c() -> None:
+    """As a compiler does, and with no traceback."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+class Attempt:
+    """A program that has ended. What it wrote may be held back, since another attempt may take its place."""
+
+    def __init__(self, status: int, errors: BinaryIO, is_held: bool = True, output: BinaryIO | None = None) -> None:
+        self.status = status  # negative for a signal
+        self.was_interrupted = False
+        self._errors, self._is_held, self._output = errors, is_held, output
+
+    def said(self) -> str:
+        """The start of its stderr, and the stretch from its first error on: warnings may fill megabytes."""
+        self._errors.seek(0)
+        start = self._errors.read(_KEPT)
+        if b"error" in start:
+            return (start + self._errors.read(_KEPT)).decode(errors="replace")
+        first = next((line for line in self._errors if b"error" in line), b"")[:_KEPT]
+        return (start + (b"\n" + first if first else b"") + self._errors.read(_KEPT)).decode(errors="replace")
+
+    def show(self) -> None:
+        for held, stream in ((self._output, sys.stdout), (self._errors if self._is_held else None, sys.stderr)):
+            if held and stream:
+                held.seek(0)
+                with contextlib.suppress(BrokenPipeError):
+                    while piece := held.read(_KEPT):
+                        stream.buffer.write(piece)
+                    stream.buffer.flush()
+
+
+def run(command: Sequence[str], holds_errors: bool = False, holds_output: bool = False) -> Attempt:
     reader, writer = _pipe_like(2)
+    errors, output = _scratch(), _scratch() if holds_output else None
+    copies = [(writer, 2), *([(output.fileno(), 1)] if output else [])]
     signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)  # until they can be passed on
     child = os.posix_spawn(
         command[0],
         list(command),
         os.environ,
-        file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)],
+        file_actions=[(os.POSIX_SPAWN_DUP2, *copy) for copy in copies],
         setsigdef=PYTHON_IGNORES,
         setsigmask=(),
     )
-    for number in ENDING_SIGNALS:
-        signal.signal(number, lambda number, _: os.kill(child, number))
+    attempt = Attempt(0, errors, holds_errors, output)
+
+    def pass_on(number: int, _: object) -> None:
+        attempt.was_interrupted = True
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(child, number)
+
+    heeded = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    for number in heeded:
+        signal.signal(number, pass_on)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING_SIGNALS)
     os.close(writer)
-    said = b""
     with contextlib.suppress(OSError):  # a terminal ends with an error
-        while piece := os.read(reader, 1 << 16):
-            said += piece[: _KEPT - len(said)]
-            sys.stderr.buffer.write(piece)
-            sys.stderr.buffer.flush()
+        while piece := os.read(reader, _KEPT):
+            errors.write(piece)
+            if not holds_errors:
+                sys.stderr.buffer.write(piece)
+                sys.stderr.buffer.flush()
     os.close(reader)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    for number in ENDING_SIGNALS:
+    attempt.status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    for number in heeded:
         signal.signal(number, signal.SIG_DFL)
-    return status, said.decode(errors="replace")
+    return attempt
+
+
+def _scratch() -> BinaryIO:
+    return open(os.memfd_create("archsel"), "w+b")
 
 
 def end_like(status: int) -> NoReturn:

@@ -13,7 +13,7 @@ from ..cuda.libraries import LIBRARIES
 from ..cuda.machines import Gpu, Machine
 from ..cuda.targets import Arch, Pair, Toolkit, machine_code, version_text
 from ..cuda.versions import Version
-from ..diagnostics import ArchselError
+from ..diagnostics import ArchselError, Remedy
 from ..text import listed
 
 OLDEST_FETCHED = (12, 0)  # conda-forge has no nvcc before it
@@ -28,6 +28,7 @@ class Needs(NamedTuple):
     torch: Pair | None = None  # the CUDA that it was built with
     libraries: frozenset[str] = frozenset()  # those that were named
     spec: Objection | None = None
+    source: Objection | None = None  # known only once a build has failed
 
     def serving(self, machines: Iterable[Machine]) -> Needs:
         machines = list(machines)
@@ -97,6 +98,15 @@ def fetchable(needs: Needs) -> list[Pair]:
     )
 
 
+def obstacle(needs: Needs) -> Remedy | None:
+    """What to say in place of advice to fetch, where nothing that can be fetched would fit."""
+    try:
+        fetchable(needs)
+    except ArchselError as error:
+        return Remedy(f"{error.diagnostic.message}; {error.diagnostic.help}".rstrip("; "))
+    return None
+
+
 def _known(needs: Needs) -> list[Toolkit]:
     toolkits = list(catalog.TOOLKITS.values())
     if needs.version and (named := (needs.version.major, needs.version.minor or 0)) > catalog.NEWEST:
@@ -122,7 +132,7 @@ def _objections(needs: Needs) -> dict[str, Objection]:
         found[f"a torch that was built with CUDA {version_text(needs.torch)}"] = partial(_of_torch, needs.torch)
     found |= {f"the GPU {gpu}": partial(_of_gpu, gpu) for gpu in needs.gpus}
     found |= {str(driver): partial(_of_driver, driver) for driver in needs.drivers}
-    return found | ({"the spec": needs.spec} if needs.spec else {})
+    return found | {name: it for name, it in (("the spec", needs.spec), ("the source", needs.source)) if it}
 
 
 def _of_version(version: Version, toolkit: Toolkit) -> str:

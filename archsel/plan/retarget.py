@@ -78,7 +78,8 @@ def _buildable(asked: Collection[Target], toolkit: Toolkit) -> list[Target]:
 
 def _serving(capability: int, own: Collection[Target], offered: Collection[Target]) -> Collection[Target]:
     own_machine_code = [target for target in own if not target.is_ptx]
-    if any(target.arch.suffix for target in own) or not own_machine_code:  # the user wrote it, or only PTX will do
+    is_written = any(target.arch.suffix or target.virtual != target.arch for target in own)  # as in 9.0a or 9.0(6.0)
+    if is_written or not own_machine_code:
         return own
     pick = coverage.chosen(offered, capability)  # which is what the project tests
     return [pick] if pick else own_machine_code

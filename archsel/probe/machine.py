@@ -13,7 +13,7 @@ from ..cuda.targets import Toolkit, dotted, version_text
 from ..diagnostics import ArchselError
 from ..host import environment, gpus, torch
 from ..spec.options import FLAG_VARIABLES
-from ..toolchain import compiler, nvcc
+from ..toolchain import compiler, nvcc, trial
 from . import cub
 
 Facts = dict[str, Any]
@@ -75,7 +75,7 @@ def _host_compiler(path: str) -> Facts:
     command = compiler.preprocessor_command(path)[0]
     facts = {"command": command, "version": compiler.describe(command), "accepted": True, "reason": None}
     try:
-        compiler.check_compiles(path)
+        trial.require(path)
     except ArchselError as error:
         facts |= {"accepted": False, "reason": f"{error.diagnostic.message}; {error.diagnostic.help}"}
     return facts

@@ -1,4 +1,4 @@
-"""`archsel run`: anyone's build, with a stand-in for nvcc that makes each compile serve the plan."""
+"""`archsel run`: anyone's build, with stand-ins that make each compile serve the plan, and repair those that fail."""
 
 from __future__ import annotations
 
@@ -7,17 +7,20 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ..cuda.machines import Machine
 from ..diagnostics import ArchselError, Diagnostic
-from ..host import environment
+from ..host import environment, gpus
+from ..host.command import torch_for
 from ..host.process import is_program
 from ..plan.plan import Plan, with_notes
-from ..selection.plans import make_plan, unserved
+from ..selection.plans import unserved
+from ..selection.toolchain import Toolchain, Wish, for_build
 from ..text import quoted
-from ..toolchain import nvcc
-from . import install, setting, summary
+from ..toolchain.fetch import Voice
+from . import install, setting, summary, variables
 from .ended import Ended
 from .request import Request
 
@@ -28,20 +31,31 @@ class Finished(NamedTuple):
     notes: list[Diagnostic]
 
 
-def prepare(request: Request) -> Plan:
+def prepare(request: Request, voice: Voice) -> Toolchain:
     """Everything that can be refused before the build starts."""
     _check(request.command)
-    compiler = install.behind(nvcc.require(request.nvcc).path)
-    plan = make_plan(request.selection._replace(nvcc=compiler))
+    wish = Wish(
+        request.selection,
+        request.download,
+        request.downloading().words,
+        request.cuda,
+        request.libraries,
+        request.driver,
+        torch_for(request.command),
+        install.behind,
+    )
+    toolchain = for_build(wish, voice)
+    return toolchain._replace(plan=with_notes(toolchain.plan, _notes(request, toolchain.plan)))
+
+
+def _notes(request: Request, plan: Plan) -> list[Diagnostic]:
     notes = [remark for remark in plan.notes if remark.code != "extra-targets"]  # the stand-in takes those out
     if plan.source not in environment.SPEC_VARIABLES:
-        return with_notes(plan, notes)
-    if request.gpus is None and not request.fleet:
-        from ..host import gpus  # containers preset these variables
-
+        return notes
+    if request.gpus is None and not request.fleet:  # containers preset these variables
         notes += unserved(plan, list(map(Machine, gpus.detect().gpus)))
     ways = (request._replace(spec="Auto").remedy("build for the GPUs instead"),)
-    return with_notes(plan, [note._replace(ways=ways) if note.code == "unserved-gpu" else note for note in notes])
+    return [note._replace(ways=ways) if note.code == "unserved-gpu" else note for note in notes]
 
 
 def _check(command: Sequence[str]) -> None:
@@ -55,18 +69,23 @@ def _check(command: Sequence[str]) -> None:
         raise ArchselError("missing-file", message, "for a shell's syntax, use sh -c")
 
 
-def run(request: Request, plan: Plan) -> Finished:
+def run(request: Request, toolchain: Toolchain) -> Finished:
     from ..host import foreground  # it cannot be imported on Windows
 
-    chosen, variables = install.install(plan, request.cub_namespace)
-    folder, env = os.getcwd(), os.environ | variables
+    chosen, settings = install.install(toolchain, request)
+    folder, env = os.getcwd(), os.environ | settings
     env.pop(setting.INSIDE_VARIABLE, None)
+    if "FORCE_CUDA" not in env and _is_for_other_machines(request, toolchain):
+        env["FORCE_CUDA"] = "1"  # many a setup.py would build for the CPU alone
     program = shutil.which(request.command[0], path=env["PATH"]) or request.command[0]
-    with tempfile.NamedTemporaryFile(prefix="archsel-", suffix=".log") as log:
-        env[setting.LOGS_VARIABLE] = os.pathsep.join(filter(None, [os.environ.get(setting.LOGS_VARIABLE), log.name]))
+    with tempfile.TemporaryDirectory(prefix="archsel-", ignore_cleanup_errors=True) as scratch:
+        log = Path(scratch, "records")
+        log.touch()
+        started = log.stat().st_mtime
         foreground.adopt_orphans()
+        env |= variables.appended(log, setting.LOGS_VARIABLE)
         status = foreground.run(*_launchable(program, request.command), env)
-        ended = Ended(request, plan, chosen, folder, env, list(setting.records(log.name)))
+        ended = Ended(request, toolchain, chosen, folder, env, started, list(setting.calls(str(log))))
     notes = list(summary.other_toolkits(ended))
     if status > 0:
         from .explain import causes
@@ -75,6 +94,15 @@ def run(request: Request, plan: Plan) -> Finished:
     elif status == 0:
         notes += summary.doubts(ended)
     return Finished(status, list(summary.lines(ended)), notes)
+
+
+def _is_for_other_machines(request: Request, toolchain: Toolchain) -> bool:
+    if not (request.gpus or request.fleet) and toolchain.plan.source == "Auto":
+        return False
+    try:  # the other ways of asking would slow every build that has no GPU
+        return os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not gpus.from_nvidia_smi().gpus
+    except gpus.CouldNotAskError:
+        return True
 
 
 def _launchable(program: str, command: Sequence[str]) -> tuple[str, Sequence[str]]:

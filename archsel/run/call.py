@@ -1,10 +1,10 @@
-"""One call of nvcc: which targets it asks for, and the same call with others."""
+"""One call of nvcc, or of the host compiler: which targets it asks for, and the same call with others."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..cuda.targets import Arch, Target, Toolkit, machine_code, ptx
@@ -23,6 +23,8 @@ _PREPROCESS = ("E", "preprocess")
 _DEPENDENCIES = ("M", "MM", "generate-dependencies", "generate-nonsystem-dependencies")
 _NO_WORK = "dryrun V version h help clean clean-targets list-gpu-code code-ls list-gpu-arch arch-ls"
 _LINKED = r"\.(o|obj|a|lib|so(\.[0-9.]+)?|cubin|fatbin)$"
+_SOURCE = r"\.(cu|c|cc|cpp|cxx|c\+\+|C|ptx)$"
+_PROBE = r"CMakeTmp|CMakeScratch|CompilerId|cmTC_|meson-private|(^|/)(conftest|flagcheck|tmp\w{8})\.c\w*$|^/dev/null$"
 _ATTACHED = r"-(?P<name>[DUIL]|l(?!(ib|to|toir|dir|ink|ineinfo)(=|$)))(?P<value>.+)"  # as in -lcublas
 
 
@@ -48,6 +50,47 @@ class Call(NamedTuple):
         """Device code, that is."""
         inputs = self.values("")
         return bool(inputs) and ("cu" in self.values("x") or any(name.endswith((".cu", ".ptx")) for name in inputs))
+
+    @property
+    def words(self) -> list[str]:
+        """One for each argument, wherever it came from."""
+        return [f"-{name}={value}" if name else value for name, value, _ in self.arguments]
+
+    @property
+    def sources(self) -> list[str]:
+        return [name for name in self.values("") if re.search(_SOURCE, name)]
+
+    @property
+    def includes(self) -> list[str]:
+        return self._lists("I", "include-path", "isystem", "system-include")
+
+    @property
+    def library_folders(self) -> list[str]:
+        return self._lists("L", "library-path")
+
+    @property
+    def libraries(self) -> list[str]:
+        """The shared ones, by their names after -l."""
+        files = (re.search(r"(?:^|/)lib([^/]+?)\.so[.0-9]*$", name) for name in self.values(""))
+        runtime = ["cudart"] * ("shared" in self.values("cudart"))
+        return [*self._lists("l", "library"), *(file[1] for file in files if file), *runtime]
+
+    def _lists(self, *names: str) -> list[str]:
+        return [part for value in self.values(*names) for part in value.split(",")]
+
+    def is_probe(self, folder: str) -> bool:
+        """A question from a build system, which may fail on purpose."""
+        return any(re.search(_PROBE, name) for name in (*self.values(""), self.output, folder))
+
+    @property
+    def can_be_repeated(self) -> bool:
+        """Not if it reads a stream, or runs what it builds."""
+        streams = (re.fullmatch(r"-|@?/dev/(stdin|fd/.*)|@?/proc/.*/fd/.*", name) for name in self.values(""))
+        return not any(streams) and not self.has("run")
+
+    @property
+    def prints_its_result(self) -> bool:
+        return self.has(*_PREPROCESS, *_DEPENDENCIES) or self.output in ("-", "/dev/stdout")
 
     @property
     def does_nothing(self) -> bool:
@@ -138,7 +181,11 @@ def _expanded(words: Sequence[str], depth: int) -> Iterator[Argument]:
 
 
 def _files(argument: Argument, depth: int) -> list[str]:
-    return argument.value.split(",") if argument.name in options.OPTIONS_FILE and depth < _DEEPEST else []
+    if depth >= _DEEPEST:
+        return []
+    if not argument.name and argument.value.startswith("@"):
+        return [argument.value[1:]]
+    return argument.value.split(",") if argument.name in options.OPTIONS_FILE else []
 
 
 def _text_of(path: str) -> str:
@@ -156,7 +203,7 @@ def _split(text: str) -> list[str]:
 class Remover(NamedTuple):
     """Takes flags out, and leaves every other byte. An options file that holds one is replaced by a copy."""
 
-    names: Iterable[str]
+    names: Collection[str]  # or, for one value alone, such as l=cublas
     save: Callable[[str], str] | None = None  # writes a copy, and gives its path; without it they are left alone
 
     def from_words(self, words: Sequence[str]) -> list[str]:
@@ -174,11 +221,11 @@ class Remover(NamedTuple):
         edits: dict[int, str | None] = {}
         for argument in _arguments(words):
             paths = _files(argument, depth)
-            if argument.name in self.names:
+            if argument.name in self.names or f"{argument.name}={argument.value}" in self.names:
                 edits |= dict.fromkeys(argument.words)
             elif (copies := [self._copy(path, depth) for path in paths]) != paths:
                 last = argument.words[-1]
-                edits[last] = words[last].removesuffix(argument.value) + ",".join(copies)
+                edits[last] = words[last].removesuffix(",".join(paths)) + ",".join(copies)
         return edits
 
     def _copy(self, path: str, depth: int) -> str:

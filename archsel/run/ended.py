@@ -9,17 +9,27 @@ from typing import NamedTuple
 from ..cuda import coverage
 from ..cuda.targets import Toolkit
 from ..plan.plan import Plan
+from ..selection.toolchain import Toolchain
 from .request import Request
 from .setting import Record, Setting
 
 
 class Ended(NamedTuple):
     request: Request
-    plan: Plan
+    toolchain: Toolchain
     setting: Setting
     folder: str  # where it started
     variables: Mapping[str, str]
-    records: Sequence[Record]
+    started: float  # by the clock of files
+    calls: Sequence[Record | None]  # None is one of the host compiler
+
+    @property
+    def plan(self) -> Plan:
+        return self.toolchain.plan
+
+    @property
+    def records(self) -> list[Record]:
+        return [call for call in self.calls if call]
 
     @property
     def toolkit(self) -> Toolkit:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from ..diagnostics import Place
+from ..host.command import simple_commands
 from .ended import Ended
 
 MAX_FILES = 20_000  # looked at, since the folder could be anything
 
 _BUILD_FILES = ("Makefile", "makefile", "GNUmakefile", "build.ninja", "CMakeLists.txt", "CMakeCache.txt", "meson.build")
 _PYTHON_BUILD_FILES = ("setup.py", "pyproject.toml")
+_WRITTEN = r"^(?!.*/CMakeFiles/).*(/(GNU)?[Mm]akefile[^/]*|/CMakeLists\.txt|/meson\.build|/setup\.py|\.(mk|sh|cmake))$"
+_MOST_TEXT = 1 << 20
 _OTHER_FOLDERS = (".", "CompilerId", "meson-private", "site-packages", "node_modules", "__pycache__")
 
 
@@ -22,7 +27,21 @@ def of_build(ended: Ended) -> list[str]:
     projects = list(filter(_is_project, dict.fromkeys(worked_in)))
     flat = outputs if ended.records else ended.named_folders
     beside = (entry.path for folder in _real(flat) for entry in _entries(folder))
-    return list(dict.fromkeys([*islice(beside, MAX_FILES), *islice(_under(projects), MAX_FILES)]))
+    words = (os.path.join(ended.folder, word) for command in simple_commands(ended.request.command) for word in command)
+    named = map(os.path.normpath, filter(os.path.isfile, words))  # such as a script, or a Makefile after -f
+    scripts = [path for path in named if re.search(_WRITTEN, path)]
+    return list(dict.fromkeys([*scripts, *islice(beside, MAX_FILES), *islice(_under(projects), MAX_FILES)]))
+
+
+def build_lines(ended: Ended) -> Iterator[tuple[Place, str]]:
+    """Of the files that people write to drive a build, without comments."""
+    for path in of_build(ended):
+        if re.search(_WRITTEN, path) and os.path.isfile(path) and os.access(path, os.R_OK):
+            with open(path, encoding="utf-8", errors="replace") as file:
+                text = file.read(_MOST_TEXT)
+            if "CMAKE generated file" not in text[:100]:
+                lines = enumerate(text.splitlines(), 1)
+                yield from ((Place(ended.shown(path), number), line.partition("#")[0]) for number, line in lines)
 
 
 def _is_project(folder: str) -> bool:

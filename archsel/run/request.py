@@ -17,6 +17,12 @@ class Request(NamedTuple):
     nvcc: str | None = None
     cub_namespace: str | None = None
     verbose: bool = False
+    cuda: str | None = None
+    download: bool = False
+    libraries: str | None = None
+    driver: Sequence[str] = ()
+    no_repair: bool = False
+    intercept: bool = False
 
     @property
     def selection(self) -> Selection:
@@ -28,12 +34,23 @@ class Request(NamedTuple):
             "--spec": [self.spec],
             "--gpu": self.gpus or (),
             "--fleet": self.fleet,
+            "--driver": self.driver,
             "--nvcc": [self.nvcc],
+            "--cuda": [self.cuda],
+            "--libraries": [self.libraries],
             "--cub-namespace": [self.cub_namespace],
         }
-        switches = {"--verbose": self.verbose}
+        switches = {
+            "--download": self.download,
+            "--intercept": self.intercept,
+            "--no-repair": self.no_repair,
+            "--verbose": self.verbose,
+        }
         options = [word for name, given in values.items() for value in given if value for word in (name, value)]
         return ["archsel", "run", *options, *(name for name, is_on in switches.items() if is_on), "--", *self.command]
 
-    def remedy(self, sentence: str) -> Remedy:
-        return Remedy.of(sentence, self.words)
+    def remedy(self, sentence: str, **variables: str) -> Remedy:
+        return Remedy.of(sentence, self.words, **variables)
+
+    def downloading(self) -> Request:
+        return self._replace(download=True, nvcc=None)

@@ -9,33 +9,45 @@ from collections.abc import Iterator
 from ..cuda import catalog, coverage
 from ..cuda.targets import version_text
 from ..diagnostics import Diagnostic, warning
+from ..host.command import pythonic, torch_for
 from ..text import counted, listed, names, printable
 from .ended import Ended
 from .setting import Record
 
 _MOST_ROWS = 5
-_LIKELY_REASONS = (
-    "nothing was out of date, so any old objects remain: clean the build",
-    "pip or uv took a prebuilt or cached wheel: add --no-binary NAME and --no-cache-dir",
-    "the build names nvcc by an absolute path, or cached one: pass it NVCC=nvcc, or remove CMake's build folder",
-    "ccache had every object, for these same targets, and all is well",
-)
 
 
 def lines(ended: Ended) -> Iterator[str]:
-    if not ended.records:
+    yield from map(printable, [*_targets(ended), *_repairs(ended)])
+
+
+def _targets(ended: Ended) -> Iterator[str]:
+    records, compiles, plan = [record for record in ended.records if record.is_nvcc], ended.compiles, ended.plan
+    if not records:
         return
-    compiles, plan = ended.compiles, ended.plan
     changes = Counter(_change(record) for record in compiles if set(record.before) != set(record.after))
-    releases = sorted({record.release for record in compiles or ended.records})
+    releases = sorted({record.release for record in compiles or records})
     goal = f"{names(plan.targets)} (from {plan.source}, CUDA {listed(map(version_text, releases))})"
     yield f"archsel: changed {changes.total():,} of {counted(len(compiles), 'compile')} to serve {goal}"
     if ended.request.verbose:
-        yield from (printable(f"  {record.output or '-'}: {_change(record)}") for record in ended.records)
+        yield from (f"  {record.output or '-'}: {_change(record)}" for record in records)
         return
     yield from (f"  {count:,} {change}" for change, count in changes.most_common(_MOST_ROWS))
     if len(changes) > _MOST_ROWS:
         yield f"  and {len(changes) - _MOST_ROWS} more kinds; --verbose lists every call"
+
+
+def _repairs(ended: Ended) -> Iterator[str]:
+    repaired = [record for record in ended.records if record.repairs]
+    files: dict[tuple[str, ...], dict[str, None]] = {}
+    for record in repaired:
+        for repair in record.repairs:
+            files.setdefault(tuple(repair), {})[record.name] = None
+    if repaired:
+        yield f"archsel: repaired {counted(len(repaired), 'call')}, and edited no file"
+    for (trouble, advice), needing in files.items():
+        yield f"  {trouble}: {listed(sorted(needing), len(needing) if ended.request.verbose else _MOST_ROWS)}"
+        yield f"    to mend it for good, {advice}"
 
 
 def _change(record: Record) -> str:
@@ -58,12 +70,29 @@ def doubts(ended: Ended) -> Iterator[Diagnostic]:
 
     yield from _unserved(ended)
     if not ended.compiles:
-        reasons = "\n".join(["the likely reasons are:", *_LIKELY_REASONS])
-        yield warning("nvcc-not-called", "nothing was compiled through archsel, so no targets were changed", reasons)
+        from .uncalled import warn
+
+        yield warn(ended)
+    yield from _other_parts(ended)
     if stale := leftovers(ended):
         files = listed((f"{ended.shown(path)} ({names(has)})" for path, has in stale.items()), 3)
         help = "if the build uses them, clean it and run again; a compile that names nvcc's own path goes round archsel"
         yield warning("old-objects", f"files that were built for other targets remain: {files}", help)
+
+
+def _other_parts(ended: Ended) -> Iterator[Diagnostic]:
+    """Headers or libraries of another toolkit, or of another torch, than the chosen one."""
+    from . import project, pythons
+
+    if others := [folder for record in ended.records for folder in record.foreign if os.path.exists(folder)]:
+        message = f"the build mixed {ended.toolkit} with the headers or libraries of {others[0]}"
+        yield project.absolute_path(ended, others[0])._replace(severity="warning", message=message)
+    used = {os.path.realpath(record.torch) for record in ended.records if record.torch}
+    if used and (own := torch_for(ended.request.command)) and os.path.realpath(own.folder) not in used:
+        message = f"it was built against another torch than the installed {own.version}, and may not load"
+        is_isolated = pythons.is_isolated(pythonic(ended.request.command))
+        ways = [pythons.unisolated(ended, "build with the installed torch")] if is_isolated else []
+        yield warning("other-torch", message, ways)
 
 
 def _unserved(ended: Ended) -> Iterator[Diagnostic]:

@@ -135,11 +135,7 @@ def _nothing_fits(needs: Needs, wish: Wish, trouble: ArchselError | None) -> Arc
 
 
 def _remedy(needs: Needs, wish: Wish) -> Remedy:
-    try:
-        choice.fetchable(needs)
-    except ArchselError as error:
-        return Remedy(f"{error.diagnostic.message}; {error.diagnostic.help}".rstrip("; "))
-    return _fetching(wish)
+    return choice.obstacle(needs) or _fetching(wish)
 
 
 def _fetching(wish: Wish) -> Remedy:

@@ -5,19 +5,16 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from ..diagnostics import ArchselError
 from ..failures.failure import Failure
-from ..host.process import Child, Outcome, run
+from ..host.process import Outcome, run
 from .nvcc import release_in
 
 COMPILE_TIMEOUT = 1800.0
 BUILD_TIMEOUT = 12 * 3600.0  # a user's own source can take hours
-_KERNEL_TIMEOUT = 120.0
 
 
 class Folders(NamedTuple):
@@ -91,15 +88,3 @@ def include_folders(command: Sequence[str]) -> list[str]:
 def describe(compiler: str) -> str:
     lines = run([compiler, "--version"]).output.splitlines()  # cl.exe refuses the flag, but prints its banner first
     return lines[0].strip() if lines else compiler
-
-
-def check_compiles(nvcc: str) -> None:
-    """Preprocessing is not enough: a new glibc, or a toolkit of mixed parts, fails only later."""
-    with tempfile.TemporaryDirectory(prefix="archsel-") as folder:
-        source = Path(folder, "kernel.cu")
-        source.write_text("__global__ void twice(float* x) { *x *= 2; }\n")
-        command = [nvcc, "-c", str(source), "-o", str(source.with_suffix(".o"))]
-        with Child(command, {"TMPDIR": folder}) as child:
-            outcome = child.finish(_KERNEL_TIMEOUT)
-    if outcome.failure:
-        raise compile_error(outcome, command)

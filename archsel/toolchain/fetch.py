@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..cuda.libraries import LIBRARIES
 from ..cuda.targets import Pair, version_text
@@ -116,7 +116,7 @@ def _install(order: _Order, before: Install, solved: Sequence[Package], voice: V
             voice.say(f"archsel: {_NVIDIA_LICENCE}")
     with store.drafted(order.folder) as (draft, scratch):
         channel.download(missing, scratch, voice.show)
-        added = {
+        added: dict[str, dict[str, Any]] = {
             package.name: {
                 "version": package.version,
                 "build": package.build,

@@ -16,7 +16,7 @@ from ..failures.failure import Failure
 from ..host.folders import cached
 from ..host.process import Child
 from ..spec.options import FLAG_VARIABLES
-from .compiler import Folders, compile_error
+from .compiler import Folders, compile_error, folders
 
 _TIMEOUT = 120.0
 _SOURCE = "#include <cuda_fp16.h>\n__global__ void twice(float* x) { *x *= 2; }\n"
@@ -48,6 +48,11 @@ def attempt(nvcc: str, folders: Folders, ccbin: str = "") -> Trial:
             passed.parent.mkdir(parents=True, exist_ok=True)
             passed.touch()
     return trial
+
+
+def require(nvcc: str) -> None:
+    if error := attempt(nvcc, folders(nvcc)).error:
+        raise error
 
 
 def stamps(paths: Sequence[str]) -> list[tuple[str, int]]:

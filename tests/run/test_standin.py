@@ -18,6 +18,7 @@ NVCC = """case $1 in
 --help) echo "'sm_75' 'sm_80' 'sm_86' 'sm_89' 'sm_90' 'sm_90a'"; exit;;
 --dryrun) echo "#$ _HERE_=${0%/*}"; exit;;
 esac
+case $* in *kernel.cubin) exit;; esac  # archsel's own trial
 exec "$PYTHON" -c 'import json, os, sys
 files = [open(word.rpartition("=")[2]).read() for word in sys.argv if "archsel-" in word]
 print(json.dumps([sys.argv[1:], os.environ.get("NVCC_APPEND_FLAGS"), files]))' "$@"

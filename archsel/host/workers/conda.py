@@ -16,7 +16,7 @@ async def solve(channel: str, cache: str, orders: list[dict[str, list[str]]]) ->
     import rattler
     from rattler.exceptions import SolverError
 
-    gateway = rattler.Gateway(cache)
+    gateway = rattler.Gateway(Path(cache))
     # Not the driver: a toolkit may be for another machine.
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
