@@ -39,7 +39,6 @@ TEXTURE_REFERENCES = Era(_TEXTURES, last=(11, 8), instead="texture objects")
 OLD_CONTEXT = Era("cuCtxCreate", last=(12, 9), instead="its four arguments, with NULL for the second")
 ERAS = (
     TEXTURE_REFERENCES,
-    Era("cub::Mutex", last=(12, 1), instead="std::mutex"),
     Era("cub::If cub::Equals cub/iterator/tex_ref_input_iterator.cuh", last=(12, 6)),
     Era(_in("cudaDeviceProp", _PROPERTIES), last=(12, 9), instead="cudaDeviceGetAttribute"),
     Era(_THREAD_CALLS, last=(12, 9), instead="cudaDeviceSynchronize, cudaDeviceReset and their kin"),

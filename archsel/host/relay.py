@@ -38,11 +38,12 @@ class Attempt:
     def said(self) -> str:
         """The start of its stderr, and the stretch from its first error on: warnings may fill megabytes."""
         self._errors.seek(0)
-        start = self._errors.read(_KEPT)
-        if b"error" in start:
-            return (start + self._errors.read(_KEPT)).decode(errors="replace")
-        first = next((line for line in self._errors if b"error" in line), b"")[:_KEPT]
-        return (start + (b"\n" + first if first else b"") + self._errors.read(_KEPT)).decode(errors="replace")
+        start = self._lines()
+        first = b"" if b"error" in start else next((line for line in self._errors if b"error" in line), b"")
+        return (start + first[:_KEPT] + self._lines()).decode(errors="replace")
+
+    def _lines(self) -> bytes:
+        return self._errors.read(_KEPT) + self._errors.readline(_KEPT)
 
     def show(self) -> None:
         for held, stream in ((self._output, sys.stdout), (self._errors if self._is_held else None, sys.stderr)):

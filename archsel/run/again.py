@@ -85,5 +85,7 @@ def with_a_fetched_toolkit(ended: Ended) -> Remedy:
 def with_one_job(ended: Ended) -> Remedy:
     # The words are joined, since the number may be one of its own.
     jobs = r"(?<![^\s\0])(?:-j|--jobs|--parallel)(?:[= \0]?(?:[0-9]+|\$\(nproc\)))?(?![^\s\0])"
-    request = ended.request._replace(command=re.sub(jobs, "-j1", "\0".join(ended.request.command)).split("\0"))
-    return request.remedy("run fewer jobs at once", MAX_JOBS="1", CMAKE_BUILD_PARALLEL_LEVEL="1")
+    command = re.sub(jobs, "-j1", "\0".join(ended.request.command)).split("\0")
+    # Within the command, so that a later remedy keeps them.
+    request = ended.request._replace(command=["env", "MAX_JOBS=1", "CMAKE_BUILD_PARALLEL_LEVEL=1", *command])
+    return request.remedy("run fewer jobs at once")

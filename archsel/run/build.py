@@ -77,6 +77,8 @@ def run(request: Request, toolchain: Toolchain) -> Finished:
     env.pop(setting.INSIDE_VARIABLE, None)
     if "FORCE_CUDA" not in env and _is_for_other_machines(request, toolchain):
         env["FORCE_CUDA"] = "1"  # many a setup.py would build for the CPU alone
+    if not request.no_repair:  # CMake 4 would refuse a project that asks for less, and others do not notice
+        env.setdefault("CMAKE_POLICY_VERSION_MINIMUM", "3.5")
     program = shutil.which(request.command[0], path=env["PATH"]) or request.command[0]
     with tempfile.TemporaryDirectory(prefix="archsel-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "records")

@@ -24,7 +24,8 @@ _DEPENDENCIES = ("M", "MM", "generate-dependencies", "generate-nonsystem-depende
 _NO_WORK = "dryrun V version h help clean clean-targets list-gpu-code code-ls list-gpu-arch arch-ls"
 _LINKED = r"\.(o|obj|a|lib|so(\.[0-9.]+)?|cubin|fatbin)$"
 _SOURCE = r"\.(cu|c|cc|cpp|cxx|c\+\+|C|ptx)$"
-_PROBE = r"CMakeTmp|CMakeScratch|CompilerId|cmTC_|meson-private|(^|/)(conftest|flagcheck|tmp\w{8})\.c\w*$|^/dev/null$"
+_PROBE = r"""CMakeTmp | CMakeScratch | CompilerId | cmTC_ | __cmake_ | meson-private | ^/dev/null$
+    | (^|/)(conftest|flagcheck|tmp\w{8})\.c\w*$"""
 _ATTACHED = r"-(?P<name>[DUIL]|l(?!(ib|to|toir|dir|ink|ineinfo)(=|$)))(?P<value>.+)"  # as in -lcublas
 
 
@@ -80,7 +81,8 @@ class Call(NamedTuple):
 
     def is_probe(self, folder: str) -> bool:
         """A question from a build system, which may fail on purpose."""
-        return any(re.search(_PROBE, name) for name in (*self.values(""), self.output, folder))
+        inputs = self.values("")
+        return not inputs or any(re.search(_PROBE, name, re.VERBOSE) for name in (*inputs, self.output, folder))
 
     @property
     def can_be_repeated(self) -> bool:

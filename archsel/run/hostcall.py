@@ -16,9 +16,9 @@ def main(own_setting: str, arguments: list[str]) -> NoReturn:
     compiler, status, errors, *words = arguments
     os.environ[INSIDE_VARIABLE] = "1"  # so that --intercept hides no folder
     job = Job(compiler, words, in_force(own_setting)[0], os.path.dirname(own_setting), is_nvcc=False)
+    job.use_the_toolkit()
     del os.environ[INSIDE_VARIABLE]  # the compiler may be a wrapper that calls nvcc
     with job.cleanup, open(errors or os.devnull, "rb") as said:
-        job.use_the_toolkit()
         last = job.settle(relay.Attempt(int(status), said) if status else None)
         if last.status or job.repairs or job.foreign:
             job.record(last).log()

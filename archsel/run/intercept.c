@@ -3,20 +3,23 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
+char* getenv(const char*);
+
 enum { LONGEST = 4096 };
-static int (*real_access)(const char*, int);
 
 static const char* root(void) { return getenv("ARCHSEL_RUN_INSIDE") ? NULL : getenv("ARCHSEL_RUN_ROOT"); }
 
+static char* (*next_realpath)(const char*, char*);
+
+// Never a link, since one might lead back under the name that was asked for.
 static const char* under_root(const char* rest, const char* otherwise, char* buffer) {
   const char* top = root();
+  char path[LONGEST];
   if (!top || strlen(top) + strlen(rest) >= LONGEST) return otherwise;
-  strcpy(stpcpy(buffer, top), rest);
-  if (!real_access) real_access = dlsym(RTLD_NEXT, "access");
-  int before = errno, is_there = real_access(buffer, 0) == 0;
+  strcpy(stpcpy(path, top), rest);
+  int before = errno, is_there = next_realpath && next_realpath(path, buffer);
   errno = before;
   return is_there ? buffer : otherwise;
 }
@@ -40,11 +43,20 @@ static const char* to_run(const char* path, char* buffer) {
   return rest ? under_root(rest, path, buffer) : path;
 }
 
-// Make looks before it runs a program. For others, a search of PATH must not find an nvcc in every folder.
+// Make asks eaccess and then stat before it runs a program. Other looks must not find an nvcc in every bin folder.
+static int make_is_about_to_run;
+
 static const char* to_see(const char* path, char* buffer) {
+  int is_run_next = make_is_about_to_run;
+  make_is_about_to_run = 0;
+  return path && (is_run_next || within_a_toolkit(path)) ? to_run(path, buffer) : path;
+}
+
+static const char* to_check(const char* path, char* buffer) {
   const char* name = program_invocation_short_name;
-  if (path && (strcasestr(path, "cuda") || !strcmp(name, "make") || !strcmp(name, "gmake"))) return to_run(path, buffer);
-  return path;
+  if (!path || !is_nvcc(path) || (strcmp(name, "make") && strcmp(name, "gmake"))) return to_see(path, buffer);
+  make_is_about_to_run = 1;
+  return to_run(path, buffer);
 }
 
 // Looked up at the start too, since that is not safe after vfork.
@@ -63,7 +75,7 @@ static const char* to_see(const char* path, char* buffer) {
 #define STAT(name) WRAP(int, name, to_see, (const char* path, void* facts), (path, facts))
 #define OLD_STAT(name) WRAP(int, name, to_see, (int version, const char* path, void* facts), (version, path, facts))
 #define STAT_AT(name) WRAP(int, name, to_see, (int at, const char* path, void* facts, int how), (at, path, facts, how))
-#define ACCESS(name) WRAP(int, name, to_see, (const char* path, int mode), (path, mode))
+#define ACCESS(name) WRAP(int, name, to_check, (const char* path, int mode), (path, mode))
 
 WRAP(int, execv, to_run, (const char* path, WORDS words), (path, words))
 WRAP(int, execvp, to_run, (const char* path, WORDS words), (path, words))
@@ -86,6 +98,7 @@ ACCESS(eaccess)
 ACCESS(euidaccess)
 WRAP(int, faccessat, to_see, (int at, const char* path, int mode, int how), (at, path, mode, how))
 WRAP(int, statx, to_see, (int at, const char* path, int how, unsigned mask, void* facts), (at, path, how, mask, facts))
+WRAP(char*, realpath, to_see, (const char* path, char* result), (path, result))
 WRAP(void*, opendir, to_see, (const char* path), (path))
 
 // Only for reading: nothing may be written into the chosen toolkit under another's name.

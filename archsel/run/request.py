@@ -49,8 +49,8 @@ class Request(NamedTuple):
         options = [word for name, given in values.items() for value in given if value for word in (name, value)]
         return ["archsel", "run", *options, *(name for name, is_on in switches.items() if is_on), "--", *self.command]
 
-    def remedy(self, sentence: str, **variables: str) -> Remedy:
-        return Remedy.of(sentence, self.words, **variables)
+    def remedy(self, sentence: str) -> Remedy:
+        return Remedy.of(sentence, self.words)
 
     def downloading(self) -> Request:
         return self._replace(download=True, nvcc=None)

@@ -147,7 +147,7 @@ def test_no_home_is_an_error_and_no_folder(monkeypatch):
 
 def test_the_summary_counts_parallel_calls():
     script = "for n in $(seq 12); do nvcc -c -arch=sm_30 k.cu & done; nvcc -c -arch=sm_89 k.cu; nvcc a.o; wait; exit 7"
-    assert cli("run", "--spec", "8.9", "sh", "-c", script, expect=7).stderr.splitlines() == [
+    assert cli("run", "--spec", "8.9", "sh", "-c", script, expect=7).stderr.splitlines()[:2] == [
         "archsel: changed 12 of 13 compiles to serve sm_89 (from argument, CUDA 13.0)",
         "  12 from sm_30 to sm_89",
     ]

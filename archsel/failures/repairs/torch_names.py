@@ -29,7 +29,7 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
     if any("at::DeprecatedTypeProperties" in error.names and "ScalarType" in error.text for error in failure.errors):
         added = ("-include", f"{site.headers}/scalar_type.h")
         yield Repair("AT_DISPATCH no longer takes .type()", "write .scalar_type()", added)
-    advice = "include ATen/cuda/CUDAContext.h, and use C10_CUDA_CHECK, at::ceil_div and at::cuda::getCurrentCUDAStream"
+    advice = "use C10_CUDA_CHECK, at::ceil_div and ATen/cuda/CUDAContext.h"
     if (header := failure.missing_header) and site.exists(f"{site.headers}/thc/{header}"):
         yield Repair("torch has removed TH and THC", advice, (f"-I{site.headers}/thc",))
     elif any(map(failure.about, _THC_NAMES.split())):  # these used to come in through other headers

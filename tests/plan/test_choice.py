@@ -1,0 +1,66 @@
+from typing import NamedTuple
+
+import pytest
+from support import refusal
+
+from archsel.cuda.catalog import TOOLKITS
+from archsel.cuda.drivers import parse_driver
+from archsel.cuda.machines import Gpu
+from archsel.cuda.versions import parse_version
+from archsel.plan.choice import Needs, choose, fetchable
+
+V100, B200 = Gpu(70, "V100"), Gpu(100, "B200")
+
+
+class Here(NamedTuple):
+    release: tuple
+    is_managed: bool = False
+    libraries: frozenset = frozenset()
+    flaw: str = ""
+
+    @property
+    def toolkit(self):
+        return TOOLKITS[self.release]
+
+
+@pytest.mark.parametrize(
+    ("needs", "best"),
+    [
+        (Needs(gpus=[V100]), (12, 9)),
+        (Needs(torch=(12, 6)), (12, 6)),
+        (Needs(torch=(12, 6), gpus=[B200]), (12, 9)),
+        (Needs(drivers=[parse_driver("535.104.05")]), (12, 2)),
+        (Needs(drivers=[parse_driver("535.104.05")], torch=(12, 8)), (12, 8)),
+        (Needs(version=parse_version("12.4"), torch=(12, 8)), (12, 4)),
+    ],
+)
+def test_the_best_to_fetch(needs, best):
+    assert fetchable(needs)[0] == best
+
+
+def test_the_usual_one_wins_if_it_fits_and_the_others_are_not_looked_at():
+    usual = Here((12, 4))
+    assert choose(Needs(torch=(12, 8)), usual, (1 / 0 for _ in "x"), may_download=True).use is usual
+
+
+@pytest.mark.parametrize("usual", [Here((13, 0)), Here((12, 8), flaw="is broken"), Here((12, 8))])
+def test_an_installed_one_comes_before_a_download(usual):
+    whole = {"libraries": frozenset(["cublas"])}
+    others = [Here((12, 9), **whole), Here((12, 8), **whole), Here((13, 0), **whole)]
+    assert choose(Needs(torch=(12, 8), **whole), usual, others, may_download=True).use is others[1]
+
+
+def test_without_a_download_an_unfit_one_is_still_used_unless_a_version_was_named():
+    usual = Here((13, 0))
+    assert choose(Needs(torch=(12, 8)), usual, [], may_download=False).use is usual
+    assert choose(Needs(version=parse_version("12")), usual, [], may_download=False).use is None
+
+
+def test_a_fetched_one_is_completed_before_another_is_fetched():
+    needs = Needs(libraries=frozenset(["cufft"]))
+    assert choose(needs, None, [Here((12, 4), is_managed=True)], may_download=True).fetch[0] == (12, 4)
+
+
+def test_a_conflict_names_its_two_needs():
+    said = str(refusal(fetchable, Needs(gpus=[Gpu(80, "A100"), V100], torch=(13, 0))))
+    assert "torch" in said and "V100" in said and "A100" not in said

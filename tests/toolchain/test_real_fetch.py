@@ -1,0 +1,17 @@
+"""One fetch from conda-forge itself. It runs only with ARCHSEL_TEST_FETCH=1."""
+
+import os
+
+import pytest
+from support import cli, dumped, run, write
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not os.environ.get("ARCHSEL_TEST_FETCH"), reason="it downloads")]
+
+
+def test_a_program_for_a_v100_that_links_a_library_starts_in_a_clean_shell():
+    source = "#include <curand.h>\n#include <cstdio>\n__global__ void k() {}\n"
+    write("app.cu", source + 'int main() { int v; curandGetVersion(&v); printf("%d", v / 1000); }')
+    write("Makefile", "app: app.cu\n\tnvcc -c app.cu\n\tg++ app.o -o app -L$(CUDA_HOME)/lib64 -lcurand -lcudart\n")
+    cli("run", "--gpu", "V100", "--cuda", "12.8", "--libraries", "curand", "--download", "make")
+    assert run("env", "-i", "./app").stdout == "10" and "sm_70" in dumped("app")
+    cli("smoke", "--gpu", "V100", "--download", "--compile-only")
