@@ -1,14 +1,33 @@
-"""A build with nine targets through `archsel run`, against the same build edited to one. Needs nvcc and make."""
+"""Builds through `archsel run`, against the same builds edited by hand. Needs nvcc and make, and for one, torch."""
 
 from __future__ import annotations
 
 import os
+import shlex
+import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from timing import ARCHSEL, compare
 
 FILES = 10
+C_FILES = 200
+KERNEL = """#include <torch/extension.h>
+template <class T> __global__ void twice(T* x) { x[threadIdx.x] *= 2; }
+void run(at::Tensor x) {
+  CHECKING(x.is_cuda(), "needs a GPU");
+  AT_DISPATCH_FLOATING_TYPES(x.TYPE(), "run", [&] { twice<<<1, x.numel()>>>(x.data_ptr<scalar_t>()); });
+}
+"""
+BINDING = """#include <torch/extension.h>
+void run(at::Tensor x);
+PYBIND11_MODULE(k, m) { m.def("run", run); }
+"""
+SETUP = """from setuptools import setup
+from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+setup(name="k", ext_modules=[CUDAExtension("k", ["k.cu", "binding.cpp"])], cmdclass={"build_ext": BuildExtension})
+"""
 NINE = (75, 80, 86, 87, 89, 90, 100, 103, 120)
 
 
@@ -18,7 +37,7 @@ def makefile(numbers: tuple[int, ...]) -> str:
     return f"all: {objects}\n%.o: %.cu\n\tnvcc {flags} -c $<\n"
 
 
-def main() -> None:
+def nine_targets() -> None:
     for index in range(FILES):
         Path(f"k{index}.cu").write_text(f"__global__ void k{index}(float* x) {{ *x *= 2; }}\n")
     Path("nine").write_text(makefile(NINE))
@@ -31,7 +50,34 @@ def main() -> None:
     compare(f"{FILES} one-line kernels", builds, 5)
 
 
+def tiny_c_files() -> None:
+    for index in range(C_FILES):
+        Path(f"c{index}.c").write_text(f"int f{index}(void) {{ return {index}; }}\n")
+    Path("tiny").write_text(f"all: {' '.join(f'c{index}.o' for index in range(C_FILES))}\n")
+    make = ["make", "-Bf", "tiny"]
+    compare(f"{C_FILES} tiny C files", {"plain": make, "through run": [*ARCHSEL, "run", "--spec", "9.0", *make]}, 7)
+
+
+def repaired_extension() -> None:
+    os.environ["TORCH_CUDA_ARCH_LIST"] = "9.0"
+    builds = {}
+    for name, check, type, prefix in (
+        ("mended", "TORCH_CHECK", "scalar_type", []),
+        ("repaired", "AT_CHECK", "type", [*ARCHSEL, "run"]),
+    ):
+        Path(name).mkdir()
+        kernel = KERNEL.replace("CHECKING", check).replace("TYPE()", f"{type}()")
+        for file, text in {"k.cu": kernel, "binding.cpp": BINDING, "setup.py": SETUP}.items():
+            Path(name, file).write_text(text)
+        build = shlex.join([*prefix, sys.executable, "setup.py", "build"])
+        builds[name] = ["sh", "-c", f"cd {name} && rm -rf build && {build}"]
+    compare("an extension with two names that torch removed", builds, 1)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        main()
+        nine_targets()
+        tiny_c_files()
+        if find_spec("torch"):
+            repaired_extension()
