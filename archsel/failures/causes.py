@@ -9,10 +9,11 @@ from ..cuda import catalog
 from ..cuda.targets import Arch, dotted
 from ..diagnostics import ArchselError, fetching_toolkit
 from ..spec.options import FLAG_VARIABLES
-from .failure import Failure
+from .failure import Error, Failure
 
 _CCBIN_SINCE = (12, 6)
 CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
+_OF_TH = re.compile(r"TH(?:C|Cuda\w*|Float|Double|Half|Long|Int|Byte)?(?:Blas|Tensor|Storage)\w*")
 # Instructions that only a GPU's own `a` target has, and the first GPU with them.
 _SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
 
@@ -39,6 +40,14 @@ def unsynchronised_warp_function(failure: Failure) -> str:
         return "__shfl" if found[1] == "shfl" else "__any, __all or __ballot"
     names = ("__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all")
     return next((name for name in names if (error := failure.about(name)) and "undefined" in error.text), "")
+
+
+def gone_from_torch(failure: Failure) -> Error | None:
+    """An error about a part of TH, THC or Caffe2, which no repair has brought back."""
+    if re.match("(?:TH|THC|THCUNN|caffe2)/", failure.missing_header):
+        return failure.errors[-1]._replace(names=frozenset([failure.missing_header]))
+    old = (error._replace(names=frozenset(filter(_OF_TH.fullmatch, error.names))) for error in failure.errors)
+    return next((error for error in old if error.names), None)
 
 
 def _refused_host_compiler(failure: Failure) -> ArchselError | None:

@@ -45,6 +45,10 @@ def configures(command: Sequence[str]) -> bool:
     )
 
 
+def _fetching(ended: Ended, request: Request) -> Request:
+    return request.downloading()._replace(intercept=request.intercept or files.names_a_toolkit(ended))
+
+
 def with_toolkit(ended: Ended, request: Request, era: Era, sentence: str) -> Remedy:
     needs = ended.toolchain.needs._replace(version=None)
 
@@ -57,14 +61,14 @@ def with_toolkit(ended: Ended, request: Request, era: Era, sentence: str) -> Rem
     fitting = choice.fetchable(needs)
     is_whole_major = all(era.has(release) for release in catalog.RELEASES if release[0] == fitting[0][0])
     version = str(fitting[0][0]) if is_whole_major else version_text(fitting[0])
-    return anew(ended, request.downloading()._replace(cuda=version), sentence)
+    return anew(ended, _fetching(ended, request)._replace(cuda=version), sentence)
 
 
 def with_libraries(ended: Ended, lacking: Collection[str]) -> Remedy:
     """A fetched toolkit gets those that the project may want next too: one round for each would be tiresome."""
     needs = ended.toolchain.needs
     names = {*lacking, *needs.libraries, *project_libraries(ended)}
-    request = ended.request.downloading()._replace(libraries=",".join(sorted(names)))
+    request = _fetching(ended, ended.request)._replace(libraries=",".join(sorted(names)))
     return choice.obstacle(needs) or anew(ended, request, "let archsel fetch a toolkit that has it")
 
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from ..cuda.libraries import LIBRARIES, library_of
 from ..cuda.targets import dotted, version_text
 from ..diagnostics import Diagnostic, Place, failure
-from ..failures.causes import known_cause, ran_out_of_memory, unsynchronised_warp_function
+from ..failures.causes import gone_from_torch, known_cause, ran_out_of_memory, unsynchronised_warp_function
 from ..failures.eras import Era, era_of
-from ..failures.failure import Failure
+from ..failures.failure import Error, Failure
 from ..failures.repairs.driver_stub import OF_THE_DRIVER
 from ..text import listed
 from . import again, project, pythons
@@ -62,6 +62,10 @@ def _of_call(record: Record, ended: Ended) -> Iterator[Diagnostic]:
     yield from _of_another_toolkit(fault, record, ended)
     if name := unsynchronised_warp_function(fault):
         yield _without_sync(name, record, ended)
+    if record.torch and (gone := gone_from_torch(fault)):
+        message = f"the source uses {min(gone.names)}, which torch has removed and no repair can stand in for"
+        help = "port it to ATen, as in at::bmm for THC's BLAS, or look for a fork that has"
+        yield failure("removed-api", message, help).at(_place(gone, record, ended))
     if record.is_nvcc and (error := known_cause(fault)):
         yield error.diagnostic
     if any(map(os.path.exists, record.foreign)):
@@ -96,7 +100,7 @@ def _of_another_toolkit(fault: Failure, record: Record, ended: Ended) -> Iterato
         message + ("no longer has" if is_removed else "does not have yet"),
         [again.with_toolkit(ended, ended.request, both, "build with a toolkit that has it"), *edits],
     )
-    yield cause.at(Place(ended.shown(os.path.join(record.folder, uses[0].error.file)), uses[0].error.line))
+    yield cause.at(_place(uses[0].error, record, ended))
 
 
 def _without_sync(name: str, record: Record, ended: Ended) -> Diagnostic:
@@ -120,6 +124,8 @@ def _unknown(record: Record, ended: Ended) -> Diagnostic:
     what = "the last call, a probe by the build system," if record.is_probe else record.name
     ways = [ended.request._replace(no_repair=False).remedy("allow repairs")] * ended.request.no_repair
     cause = failure("unknown-cause", f"{what} failed, and archsel knows no cause: {first.strip()[:300]}", ways)
-    return (
-        cause.at(Place(ended.shown(os.path.join(record.folder, errors[0].file)), errors[0].line)) if errors else cause
-    )
+    return cause.at(_place(errors[0], record, ended)) if errors else cause
+
+
+def _place(error: Error, record: Record, ended: Ended) -> Place:
+    return Place(ended.shown(os.path.join(record.folder, error.file)), error.line)

@@ -10,12 +10,17 @@ from itertools import islice
 from ..diagnostics import Place
 from ..host.command import simple_commands
 from .ended import Ended
+from .variables import OF_NVCC, OF_THE_TOOLKIT
 
 MAX_FILES = 20_000  # looked at, since the folder could be anything
 
 _BUILD_FILES = ("Makefile", "makefile", "GNUmakefile", "build.ninja", "CMakeLists.txt", "CMakeCache.txt", "meson.build")
 _PYTHON_BUILD_FILES = ("setup.py", "pyproject.toml")
 _WRITTEN = r"^(?!.*/CMakeFiles/).*(/(GNU)?[Mm]akefile[^/]*|/CMakeLists\.txt|/meson\.build|/setup\.py|\.(mk|sh|cmake))$"
+_ABSOLUTE = r"""(?: /usr/local | /opt ) /cuda (?: -[0-9.]+ )? (?![\w-])
+    | (?<![\w})$.~"]) /[\w./-]* /bin/nvcc \b"""
+# A default that gives way to a variable which `run` sets.
+_YIELDING = rf"\b(?:{'|'.join([*OF_NVCC, *OF_THE_TOOLKIT])})\b[\"']?\s*(?:\?=|:-|,)"
 _MOST_TEXT = 1 << 20
 _OTHER_FOLDERS = (".", "CompilerId", "meson-private", "site-packages", "node_modules", "__pycache__")
 
@@ -42,6 +47,19 @@ def build_lines(ended: Ended) -> Iterator[tuple[Place, str]]:
             if "CMAKE generated file" not in text[:100]:
                 lines = enumerate(text.splitlines(), 1)
                 yield from ((Place(ended.shown(path), number), line.partition("#")[0]) for number, line in lines)
+
+
+def absolute_paths(ended: Ended) -> Iterator[tuple[Place | None, str]]:
+    """Of nvcc or a toolkit, in the command or the build's files."""
+    for place, line in [(None, " ".join(ended.request.command)), *build_lines(ended)]:
+        if (found := re.search(_ABSOLUTE, line, re.VERBOSE)) and not re.search(_YIELDING, line[: found.start()]):
+            yield place, found[0]
+
+
+def names_a_toolkit(ended: Ended) -> bool:
+    """Whether the build would keep to this machine's toolkit, if archsel chose another."""
+    includes = (word for record in ended.records for word in record.words if word.startswith("-I/"))
+    return any(re.search(_ABSOLUTE, word, re.VERBOSE) for word in includes)
 
 
 def _is_project(folder: str) -> bool:

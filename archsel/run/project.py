@@ -8,18 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..cuda.libraries import LIBRARIES
-from ..diagnostics import Diagnostic, Place, failure
+from ..diagnostics import Diagnostic, failure
 from ..host import gpus
 from ..text import listed
 from . import again, files
 from .ended import Ended
-from .variables import OF_NVCC, OF_THE_TOOLKIT
-
-_ABSOLUTE = (
-    r"/usr/local/cuda(?:-[0-9.]+)?(?![\w-])|/opt/cuda(?:-[0-9.]+)?(?![\w-])|(?<![\w})$.~\"])/[\w./-]*/bin/nvcc\b"
-)
-# A default that gives way to a variable which `run` sets.
-_YIELDING = rf"\b(?:{'|'.join([*OF_NVCC, *OF_THE_TOOLKIT])})\b[\"']?\s*(?:\?=|:-|,)"
 
 
 def causes(ended: Ended) -> Iterator[Diagnostic]:
@@ -35,21 +28,14 @@ def causes(ended: Ended) -> Iterator[Diagnostic]:
 
 
 def going_round(ended: Ended) -> Iterator[Diagnostic]:
-    if not ended.request.intercept and (found := next(_absolute_paths(ended), None)):
+    if not ended.request.intercept and (found := next(files.absolute_paths(ended), None)):
         yield absolute_path(ended, found[1])
 
 
 def absolute_path(ended: Ended, path: str) -> Diagnostic:
     remedy = again.anew(ended, ended.request._replace(intercept=True), "send it to the chosen toolkit")
     cause = failure("absolute-path", f"the build names {path}, and so goes round archsel's toolkit", remedy)
-    return cause._replace(place=next((place for place, named in _absolute_paths(ended) if named == path), None))
-
-
-def _absolute_paths(ended: Ended) -> Iterator[tuple[Place | None, str]]:
-    lines = [(None, " ".join(ended.request.command)), *files.build_lines(ended)]
-    for place, line in lines:
-        if (found := re.search(_ABSOLUTE, line)) and not re.search(_YIELDING, line[: found.start()]):
-            yield place, found[0]
+    return cause._replace(place=next((place for place, named in files.absolute_paths(ended) if named == path), None))
 
 
 def stale_cache(ended: Ended) -> Iterator[Diagnostic]:
@@ -61,7 +47,7 @@ def stale_cache(ended: Ended) -> Iterator[Diagnostic]:
         is_ours = os.path.exists(nvcc) and "/archsel/run-" in nvcc
         if cache.get("CMAKE_CUDA_ARCHITECTURES") == "" or nvcc.endswith("NOTFOUND"):
             held = "a failed attempt"
-        elif os.path.isabs(nvcc) and not is_ours and not any(found in nvcc for _, found in _absolute_paths(ended)):
+        elif os.path.isabs(nvcc) and not is_ours and not any(found in nvcc for _, found in files.absolute_paths(ended)):
             held = f"another compiler, {nvcc}"
         else:
             continue

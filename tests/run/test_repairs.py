@@ -334,3 +334,18 @@ def test_the_names_that_torch_removed_keep_their_meaning():
     said = cli("run", "--spec", "8.0", sys.executable, "setup.py", "build_ext", "--inplace").stderr
     assert all(trouble in said for trouble in ("-std=c++11", "THC", "AT_CHECK", "CHECK_EQ", ".type()", "-Iinc"))
     run(sys.executable, "-c", OLD_USE)
+
+
+def test_a_part_of_torch_that_no_repair_brings_back():
+    os.makedirs("torch/include")
+    write("k.cpp", "void f() { THCudaBlas_Sgemm(0); }")
+    said = failing(f"g++ -I{os.getcwd()}/torch/include -c k.cpp")
+    assert "error[removed-api]: k.cpp:1: the source uses THCudaBlas_Sgemm, which torch has removed" in said
+
+
+def test_advice_to_change_the_toolkit_also_catches_the_path_of_this_one():
+    write("k.cpp", "#include <cuda_runtime.h>\nint f(cudaDeviceProp p) { return p.clockRate; }")
+    if toolkit_of().release < (13, 0):
+        pytest.skip("CUDA 12 has it")
+    assert "--intercept" not in failing("g++ -I$CUDA_HOME/include -c k.cpp")
+    assert "--download --intercept" in failing("g++ -I$CUDA_HOME/include -I/opt/cuda/extras -c k.cpp")
