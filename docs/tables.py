@@ -67,13 +67,15 @@ def generation(name: str, members: tuple[int, ...]) -> list[object]:
     return [", ".join([name, *aliases]), numbers(members), "" if caffe2 == members else numbers(caffe2)]
 
 
+def torch_build(build: pytorch.Build) -> list[object]:
+    releases = " to ".join(dict.fromkeys(map(pytorch.release_text, (build.first, build.last))))
+    return [build.name, releases, ", ".join(build.platforms), numbers(build.targets), "yes" if build.last_torch else ""]
+
+
 def page() -> str:
     return PAGE.format(
         toolkits=table("CUDA, Adds, Drops, Driver, CUB, gcc, clang", (toolkit(*r) for r in catalog.RELEASES.items())),
-        builds=table(
-            "Build, x86_64, aarch64, Last torch",
-            ((b.name, numbers(b.x86_64), numbers(b.aarch64), b.last_torch) for b in pytorch.BUILDS),
-        ),
+        builds=table("Build, torch, Platforms, Targets, Ended", map(torch_build, pytorch.BUILDS)),
         generations=table("Name, Members, In caffe2", (generation(*g) for g in catalog.GENERATIONS.items())),
         common=numbers(catalog.COMMON),
         features=table("Feature, From", ((name, dotted(first)) for name, first in catalog.FEATURES.items())),

@@ -19,6 +19,7 @@ _UNREAD_STARTS = {
     b"\xed\xab\xee\xdb": "an RPM package",
     b"7z\xbc\xaf": "a 7z archive",
     b"Rar!\x1a": "a RAR archive",
+    b"\xedCN\x7f": "link-time IR",
     b"hsqs": "a SquashFS image",
     b"\x04\x22\x4d\x18": "an LZ4 file",
     b"\0\0\xff\xff\x02\0": "a Windows object in the big format",

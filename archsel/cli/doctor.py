@@ -1,11 +1,18 @@
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
+
 import click
 
-from ..doctor.examine import doctor
-from ..doctor.report import file_table
+from ..cuda.coverage import Verdict
+from ..diagnostics import ArchselError, Remedy, note
+from ..doctor.examine import examine
+from ..doctor.report import DoctorReport, file_table
+from ..host import python
+from ..selection.machines import find_machines
 from . import options
-from .output import finish, progress
+from .output import finish, progress, remark, same_command, say
 
 
 @click.command("doctor")
@@ -14,6 +21,9 @@ from .output import finish, progress
 @options.driver
 @options.fleet
 @options.level("partial", "jit", "native")
+@click.option("--fix", is_flag=True, help="Carry out the cures of the errors, after asking, and examine again.")
+@click.option("--yes", is_flag=True, help="With --fix, do not ask.")
+@options.download
 @click.option("--verbose", is_flag=True, help="List each package's files.")
 @options.as_json
 def command(
@@ -22,20 +32,61 @@ def command(
     driver: list[str],
     fleet: list[str],
     level: str,
+    fix: bool,
+    yes: bool,
+    download: bool,
     verbose: bool,
     as_json: bool,
 ) -> None:
-    """Find the installed package that cannot run on a GPU, and its cure.
+    """Find the installed package that cannot load or run on a GPU, and cure it.
 
     ENVIRONMENT is a venv, a conda prefix, a site-packages folder or a Python; by default the active one.
 
     \b
     Examples:
       archsel doctor
+      archsel doctor --fix --download
       archsel doctor .venv --gpu "RTX 5090@580"
     """
-    with progress() as show:
-        report = doctor(environment, gpus, driver, fleet, level, show)
+    is_typed = click.get_current_context().get_parameter_source("download") == click.core.ParameterSource.COMMANDLINE
+    if not fix and (yes or is_typed):
+        raise ArchselError("bad-argument", "--yes and --download go with --fix", "add --fix, or leave them out")
+    found, machines = python.find(environment), find_machines(gpus, driver, fleet)
+    if fix:
+        from ..doctor.fix import with_this_machine
+
+        machines = with_this_machine(machines)
+
+    def examined(where: python.Environment) -> DoctorReport:
+        with progress() as show:
+            return examine(where, machines, Verdict.level(level, Verdict.PARTIAL), show)
+
+    report = examined(found)
+    if fix and not report:
+        report = _fixed(report, lambda: examined(python.find(environment)), yes, download)
     if verbose and (files := file_table(report)):
         click.echo(f"{files}\n", err=as_json)
     finish(report, as_json)
+
+
+def _fixed(report: DoctorReport, again: Callable[[], DoctorReport], yes: bool, download: bool) -> DoctorReport:
+    from ..doctor import fix
+
+    steps = fix.steps(report)
+    if not download and any(step.fetches_a_toolkit for step in steps):
+        remedy = Remedy.of("let archsel fetch one", same_command("--download"))
+        return report.adding([note("no-nvcc", "nothing was changed: no toolkit here fits the rebuild", remedy)])
+    if not steps:
+        return report.adding([note("cure-failed", "nothing was changed: no error has a cure that archsel may run")])
+    remark(*(each._replace(ways=()) for each in report.notes if each.severity == "error"))
+    say("archsel: the cure is")
+    for line in (line for step in steps for line in step.lines):
+        say(f"  {line}")
+    if not yes and not (sys.stdin and sys.stdin.isatty()):
+        remedy = Remedy.of("agree beforehand", same_command("--yes"))
+        raise ArchselError("bad-argument", "--fix cannot ask, since this is no terminal", remedy)
+    if not yes and not click.confirm("Run it?", err=True):
+        return report
+    troubles = list(fix.carry_out(steps, download, say))
+    after = again()
+    return after.adding([*troubles, *fix.losses(report, after)])

@@ -102,7 +102,7 @@ def voice() -> Iterator[Voice]:
         yield Voice(say_in_place, show)
 
 
-def same_command(*more: str, without: str) -> list[str]:
+def same_command(*more: str, without: str = "") -> list[str]:
     """The command that is running, with more options."""
     context = click.get_current_context()
     words, last = ["archsel", str(context.command.name), *more], []

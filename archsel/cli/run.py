@@ -22,6 +22,9 @@ from .output import remark, voice
 @options.download
 @options.libraries
 @click.option("--intercept", is_flag=True, help="Also catch a build that names nvcc or its folder by an absolute path.")
+@click.option(
+    "--fresh", is_flag=True, help="Have a Python package build in a new folder, with none of its old objects."
+)
 @click.option("--no-repair", is_flag=True, help="Leave a call that fails as it is.")
 @options.cub_namespace
 @click.option("--verbose", is_flag=True, help="List every call of nvcc afterwards.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from . import catalog, coverage
@@ -12,19 +12,31 @@ from .drivers import Need, for_code
 from .machines import Machine
 from .targets import Arch, Pair, machine_code, version_text
 
+Release = tuple[int, int, int]
+
 _PLAIN = (35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89)
 _WITH_A = (90, 100, 103, 110, 120, 121)
+# What its list takes from 2.9 on.
 ACCEPTED = frozenset({*map(Arch, _PLAIN + _WITH_A), *(Arch(number, "a") for number in _WITH_A)})
+_ONLY_IN = {101: "PyTorch 2.7 and 2.8", 107: "PyTorch 2.14 and later"}
+
+# The last of each minor version, from 2.0 on.
+RELEASES = tuple((2, minor, patch) for minor, patch in enumerate((1, 2, 2, 1, 1, 1, 0, 1, 0, 1, 0, 0, 1, 0, 1, 0, 0)))
+# From this torch on, this release of its companion and all later ones load beside it.
+_FREE_FROM = {"torchvision": ((2, 14, 1), (0, 29, 1)), "torchaudio": ((2, 11, 0), (2, 11, 0))}
+COMPANIONS = tuple(_FREE_FROM)
+_ENDED_BEFORE = (13, 0)
+LINUX, ARM, WINDOWS = "Linux x86_64", "Linux aarch64", "Windows"
 
 
 class Build(NamedTuple):
-    """One of the builds on PyTorch's own index."""
+    """A run of releases on PyTorch's own index that have the same targets."""
 
     cuda: Pair
-    x86_64: tuple[int, ...]
-    aarch64: tuple[int, ...]
-    torches: tuple[Pair, Pair]  # the first and last release that is known to have it
-    is_current: bool = True
+    first: Release
+    last: Release
+    platforms: tuple[str, ...]
+    targets: tuple[int, ...]
 
     @property
     def name(self) -> str:
@@ -33,39 +45,109 @@ class Build(NamedTuple):
     @property
     def last_torch(self) -> str:
         """Empty while it is still made."""
-        return "" if self.is_current else version_text(self.torches[1])
+        return version_text(self.last[:2]) if self.cuda < _ENDED_BEFORE else ""
 
     @property
     def need(self) -> Need:
         return for_code(False, self.cuda)
 
-    def has(self, torch: str) -> bool:
-        release = re.fullmatch(r"(?P<major>[0-9])\.(?P<minor>[0-9]{1,2})\.[0-9]+", torch)
-        return bool(release and self.torches[0] <= (int(release["major"]), int(release["minor"])) <= self.torches[1])
+    def has(self, release: Release) -> bool:
+        """For a release that is newer than the table, a guess."""
+        return self.first <= min(release, RELEASES[-1]) <= self.last
 
-    def serves(self, machine: Machine, arm: bool | None) -> bool:
-        numbers = self.aarch64 if (_comes_with_arm(machine) if arm is None else arm) else self.x86_64
-        targets = (machine_code(Arch(number)) for number in numbers)
-        return (
-            coverage.verdict_of(targets, self.cuda, Machine(machine.gpu, machine.driver, machine.seen))
-            == Verdict.NATIVE
-        )
+    def serves(self, machine: Machine, platform: str | None = None) -> bool:
+        """Unless `platform` tells, the GPU is taken to have its usual processor, under Linux."""
+        if (platform or (ARM if _comes_with_arm(machine) else LINUX)) not in self.platforms:
+            return False
+        return has_code_for(self.targets, self.cuda, machine)
 
 
+_X86 = (LINUX, WINDOWS)
+_TO_HOPPER = (50, 60, 70, 75, 80, 86, 90)
 _FROM_TURING = (75, 80, 86, 90, 100, 120)
+_ON_ARM = (80, 90, 100, 120)
+_WITH_THOR = (80, 90, 100, 110, 120)
 BUILDS = (
-    Build((11, 8), (37, 50, 60, 70, 75, 80, 86, 90), (), ((2, 0), (2, 7)), is_current=False),
-    Build((12, 6), (50, 60, 70, 75, 80, 86, 90), (80, 90), ((2, 6), (2, 14))),
-    Build((12, 8), (70, *_FROM_TURING), (), ((2, 8), (2, 10)), is_current=False),
-    Build((12, 9), _FROM_TURING, (80, 90, 100, 120), ((2, 13), (2, 13))),
-    Build((13, 0), _FROM_TURING, (80, 90, 100, 110, 120), ((2, 11), (2, 14))),
-    Build((13, 2), _FROM_TURING, (80, 90, 100, 110, 120), ((2, 13), (2, 14))),
+    Build((11, 8), (2, 0, 0), (2, 7, 1), _X86, (37, *_TO_HOPPER)),
+    Build((12, 1), (2, 1, 0), (2, 5, 1), _X86, _TO_HOPPER),
+    Build((12, 4), (2, 4, 0), (2, 6, 0), _X86, _TO_HOPPER),
+    Build((12, 6), (2, 6, 0), (2, 14, 1), _X86, _TO_HOPPER),
+    Build((12, 6), (2, 9, 0), (2, 14, 1), (ARM,), (80, 90)),
+    Build((12, 8), (2, 7, 0), (2, 7, 1), _X86, _FROM_TURING),
+    Build((12, 8), (2, 8, 0), (2, 10, 0), _X86, (70, *_FROM_TURING)),
+    Build((12, 8), (2, 11, 0), (2, 11, 0), _X86, _FROM_TURING),
+    Build((12, 8), (2, 9, 0), (2, 11, 0), (ARM,), _ON_ARM),
+    Build((12, 9), (2, 8, 0), (2, 8, 0), _X86, (70, *_FROM_TURING)),
+    Build((12, 9), (2, 9, 0), (2, 9, 0), (WINDOWS,), _FROM_TURING),
+    Build((12, 9), (2, 9, 0), (2, 11, 0), (LINUX,), _FROM_TURING),
+    Build((12, 9), (2, 12, 1), (2, 13, 0), (LINUX,), _FROM_TURING),
+    Build((12, 9), (2, 8, 0), (2, 11, 0), (ARM,), _ON_ARM),
+    Build((12, 9), (2, 12, 1), (2, 13, 0), (ARM,), _ON_ARM),
+    Build((13, 0), (2, 9, 0), (2, 14, 1), _X86, _FROM_TURING),
+    Build((13, 0), (2, 9, 0), (2, 14, 1), (ARM,), _WITH_THOR),
+    Build((13, 2), (2, 12, 0), (2, 16, 0), _X86, _FROM_TURING),
+    Build((13, 2), (2, 12, 0), (2, 16, 0), (ARM,), _WITH_THOR),
+    Build((13, 4), (2, 15, 0), (2, 16, 0), _X86, _FROM_TURING),
+    Build((13, 4), (2, 15, 0), (2, 16, 0), (ARM,), _WITH_THOR),
 )
+# By the start of their build strings.
+CONDA_BUILDS = {"cuda129": ((*_TO_HOPPER, 100, 120), (12, 9)), "cuda130": ((*_FROM_TURING, 110), (13, 0))}
 
 
-def builds_for(machines: Collection[Machine], arm: bool | None = None) -> list[Build]:
-    """Those that serve every machine. Unless `arm` tells, each GPU is taken to have its usual processor."""
-    return [build for build in BUILDS if all(build.serves(machine, arm) for machine in machines)]
+def takers(arch: Arch) -> str:
+    """For one outside ACCEPTED, the releases whose list takes it; empty for none."""
+    return _ONLY_IN.get(arch.number, "")
+
+
+def has_code_for(numbers: Iterable[int], cuda: Pair, machine: Machine) -> bool:
+    targets = (machine_code(Arch(number)) for number in numbers)
+    return coverage.verdict_of(targets, cuda, Machine(machine.gpu, machine.driver, machine.seen)) == Verdict.NATIVE
+
+
+def builds_for(machines: Collection[Machine]) -> list[Build]:
+    """Under each name that serves every machine, its newest run of releases that does."""
+    newest = [{build.name: build for build in BUILDS if build.serves(machine)} for machine in machines]
+    shared = [name for name in newest[0] if all(name in each for each in newest)]
+    return [min(each[name] for each in newest) for name in shared]
+
+
+def nearest(
+    machines: Collection[Machine], platform: str | None, release: Release, cuda: Pair | None
+) -> tuple[Release, Build] | None:
+    """What serves every machine and moves least from this torch, so that its extensions keep working."""
+
+    def distance(offer: tuple[Release, Build]) -> tuple[object, ...]:
+        other, build = offer
+        changes_major = cuda is not None and build.cuda[0] != cuda[0]
+        return other != release, other < release, abs(other[1] - release[1]), changes_major, build.cuda < (12, 0)
+
+    def is_enough(other: Release, cuda: Pair) -> bool:
+        alike = [build for build in BUILDS if build.cuda == cuda and build.has(other)]
+        return all(any(build.serves(machine, platform) for build in alike) for machine in machines)
+
+    offers = ((other, build) for build in BUILDS for other in (release, *RELEASES) if build.has(other))
+    return next((offer for offer in sorted(offers, key=distance) if is_enough(offer[0], offer[1].cuda)), None)
+
+
+def parse_release(version: str) -> Release:
+    """A nightly or NVIDIA's own counts as the release that it led to."""
+    major, minor, patch, *_ = map(int, [*re.findall("[0-9]{1,4}", version)[:3], 0, 0, 0])
+    return major, minor, patch
+
+
+def release_text(release: Release) -> str:
+    return ".".join(map(str, release))
+
+
+def companion(name: str, torch: Release, installed: Release) -> Release:
+    """The torchvision or torchaudio that loads beside this torch."""
+    since, first_free = _FREE_FROM[name]
+    if torch >= since:
+        return max(installed, first_free)
+    patch = torch[2] + (torch[:2] == (2, 0))
+    if name == "torchvision":
+        return 0, torch[1] + (15 if torch[0] > 1 else 1), patch
+    return torch[0] if torch[0] > 1 else 0, torch[1], patch
 
 
 def _comes_with_arm(machine: Machine) -> bool:

@@ -23,9 +23,8 @@ def toolchain_warnings(machines: Sequence[Machine], torch: Torch | None) -> list
             notes += [remark for machine in machines for remark in _against(machine, toolkit)]
             if torch and torch.cuda and not torch.matches(toolkit):
                 message = f"{found.path} is {toolkit}, and torch {torch.version} was built with CUDA {torch.cuda}"
-                notes.append(
-                    warning("torch-mismatch", message, f"to build extensions, point CUDA_HOME at CUDA {torch.cuda}")
-                )
+                help = f"build extensions under `archsel run --download`, or point CUDA_HOME at CUDA {torch.cuda}"
+                notes.append(warning("torch-mismatch", message, help))
             trial.require(found.path)
     except ArchselError as error:
         notes.append(error.as_warning()._replace(message=f"nothing compiles here: {error.diagnostic.message}"))

@@ -18,8 +18,10 @@ from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import Pair, Target, are_specific, dotted
 from ..diagnostics import Diagnostic, warning
-from ..host.packages import Package, normal
+from ..host.records import Package, normal
 from ..text import listed
+from .faults import Fault
+from .loading import Loader
 
 _TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
 
@@ -29,10 +31,12 @@ class Module(NamedTuple):
     targets: frozenset[Target]
     toolkit: Pair | None  # known only for an extension of torch
     assessments: dict[Machine, FileAssessment]
+    links_torch: bool = False
+    fault: Fault | None = None  # why it cannot load
 
     @property
     def is_optional(self) -> bool:
-        return are_specific(self.targets)
+        return bool(self.targets) and are_specific(self.targets)
 
 
 class Outcome(NamedTuple):
@@ -40,6 +44,10 @@ class Outcome(NamedTuple):
     reason: str
     failing: Sequence[Module]  # those with the worst verdict
     code: Code
+
+    @property
+    def fault(self) -> Fault | None:
+        return next((module.fault for module in self.failing if module.fault), None)
 
 
 class Judged(NamedTuple):
@@ -49,7 +57,7 @@ class Judged(NamedTuple):
 
     @property
     def is_torch(self) -> bool:
-        return any(os.path.basename(module.path) in _TORCHS_MAIN for module in self.modules)
+        return self.package.is_torch or any(os.path.basename(module.path) in _TORCHS_MAIN for module in self.modules)
 
     @property
     def is_nvidias(self) -> bool:
@@ -80,13 +88,18 @@ class Judged(NamedTuple):
         if worst <= Verdict.PARTIAL and any(map(verdict, needed)) and not main:
             short = [module for module in needed if verdict(module) <= Verdict.PARTIAL]
             names = listed((os.path.basename(module.path) for module in short), 3)
-            return Outcome(Verdict.PARTIAL, f"{'some kernels in ' if worst else ''}{names} cannot run", short, code)
+            reason = _load_reason(short) or f"{'some kernels in ' if worst else ''}{names} cannot run"
+            return Outcome(Verdict.PARTIAL, reason, short, code)
+        if reason := _load_reason(failing):
+            return Outcome(worst, reason, failing, code)
         return Outcome(worst, _reason(worst, failing[0].assessments[machine], code, machine), failing, code)
 
 
-def judge(package: Package, machines: Sequence[Machine], progress: Callable[[str], None] | None) -> Judged:
+def judge(
+    package: Package, machines: Sequence[Machine], loader: Loader, progress: Callable[[str], None] | None
+) -> Judged:
     modules, notes = [], []
-    whole = Reading(archives=False, pool="where it decides", progress=progress)
+    whole = Reading(archives=package.files[0].endswith(".egg"), pool="where it decides", progress=progress)
     theirs = [file for file in package.files if _is_nvidias(package) or is_nvidias(file)]
     readings = [([file for file in package.files if file not in theirs], whole)]
     readings += [
@@ -100,7 +113,34 @@ def judge(package: Package, machines: Sequence[Machine], progress: Callable[[str
                 notes.append(warning("unread-file", f"{package}: {found.error.diagnostic.message}", "reinstall it"))
             elif isinstance(found, Unread) and found.is_misnamed:
                 notes.append(warning("unread-file", f"{package}: {found.path} is {found.why}", "reinstall it"))
-    return Judged(package, modules, notes)
+    return Judged(package, _with_faults(modules, package, machines, loader), notes)
+
+
+def _with_faults(modules: list[Module], package: Package, machines: Sequence[Machine], loader: Loader) -> list[Module]:
+    """A module with no GPU code counts if it links torch and cannot load: its .cu files may have been left out."""
+
+    def judged(module: Module) -> Module:
+        if not (fault := loader.fault(module.path, package, has_gpu_code=bool(module.targets))):
+            return module
+        unloadable = FileAssessment(Verdict.NONE, None, str(fault), 0, ())
+        return module._replace(fault=fault, assessments=dict.fromkeys(machines, unloadable))
+
+    known = {module.path for module in modules}
+    paths = (path for path in _distinct(package.files) if path not in known and loader.links_torch(path))
+    runs = dict.fromkeys(machines, FileAssessment(Verdict.NATIVE, None, "", 0, ()))
+    others = [judged(Module(path, frozenset(), None, runs, links_torch=True)) for path in paths]
+    broken = [module for module in others if module.fault]
+    return [*map(judged, modules), *broken] if modules or not broken else others
+
+
+def _load_reason(modules: Sequence[Module]) -> str:
+    broken = [module for module in modules if module.fault]
+    if not broken:
+        return ""
+    name = os.path.basename(broken[0].path)
+    shown = name.partition(".")[0] if ".cpython-" in name else name
+    more = f" (and {len(broken) - 1} more cannot load)" if len(broken) > 1 else ""
+    return f"{shown} {broken[0].fault}{more}"
 
 
 def _is_nvidias(package: Package) -> bool:
@@ -129,7 +169,7 @@ def _module(binary: Binary, machines: Sequence[Machine], is_pool: bool) -> Modul
     kernels = Kernels(binary._replace(registered=(), pool=binary.containers) if is_pool else binary)
     assessments = {machine: kernels.assess(machine, spare_optional=True) for machine in machines}
     is_extension = binary.uses_torch and not os.path.basename(binary.path).startswith("libtorch")
-    return Module(binary.path, kernels.targets, binary.toolkit if is_extension else None, assessments)
+    return Module(binary.path, kernels.targets, binary.toolkit if is_extension else None, assessments, is_extension)
 
 
 def _reason(verdict: Verdict, found: FileAssessment, code: Code, machine: Machine) -> str:

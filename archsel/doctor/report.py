@@ -56,6 +56,9 @@ class DoctorReport(Report):
         self.environment = str(environment.path)
         self.packages = tuple(map(self._package, self._cases))
 
+    def adding(self, notes: Iterable[Diagnostic]) -> DoctorReport:
+        return DoctorReport(self._environment, self._machines, self._cases, [*self.notes, *notes])
+
     def _package(self, case: Case) -> PackageReport:
         gpus = tuple(map(_verdict, self._machines, case.outcomes, case.fixes))
         package = case.judged.package
@@ -71,7 +74,7 @@ class DoctorReport(Report):
         yield ""
         troubled = [case for case in self._cases if case.worst.verdict != Verdict.NATIVE]
         healthy = [case.judged for case in self._cases[len(troubled) :] if not case.judged.notes]
-        rows = [(str(c.judged.package), *(str(o.verdict) for o in c.outcomes), c.worst.reason) for c in troubled]
+        rows = [(str(c.judged.package), *(str(o.verdict) for o in c.outcomes), _gist(c.worst)) for c in troubled]
         if rows and len(self._machines) > 1:
             rows.insert(0, ("", *(machine.gpu.label for machine in self._machines), ""))
         yield from table(rows).splitlines()
@@ -82,6 +85,11 @@ class DoctorReport(Report):
             yield "no package here has GPU code" + (" that could be read" if self.notes else "")
         if self._failures:
             yield ""
+
+
+def _gist(outcome: Outcome) -> str:
+    """The finding below has the whole of a load's fault."""
+    return outcome.fault.meaning if outcome.fault else outcome.reason
 
 
 def _verdict(machine: Machine, outcome: Outcome, ways: Sequence[Way]) -> PackageVerdict:

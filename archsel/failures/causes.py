@@ -14,6 +14,13 @@ from .failure import Error, Failure
 _CCBIN_SINCE = (12, 6)
 CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
 _OF_TH = re.compile(r"TH(?:C|Cuda\w*|Float|Double|Half|Long|Int|Byte)?(?:Blas|Tensor|Storage)\w*")
+_OF_CUDA_OR_TORCH = r"(?:-l)?(?:cu(?:da|b/|blas|fft|rand|solver|sparse|pti)|nv|npp|thrust/|crt/|sm_|ATen/|c10|torch)"
+_KNOWN_DEPENDENCIES = {
+    "cudnn": "install cuDNN, which is no part of the toolkit, or turn it off in the build",
+    "nccl": "install NCCL, which is no part of the toolkit, or turn it off in the build",
+    r"^helper_\w+\.h$": "it is from NVIDIA's cuda-samples; fetch those, and add their Common folder to CPATH",
+    r"^Python\.h$": "install Python's development package, such as python3-dev",
+}
 # Instructions that only a GPU's own `a` target has, and the first GPU with them.
 _SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
 
@@ -48,6 +55,15 @@ def gone_from_torch(failure: Failure) -> Error | None:
         return failure.errors[-1]._replace(names=frozenset([failure.missing_header]))
     old = (error._replace(names=frozenset(filter(_OF_TH.fullmatch, error.names))) for error in failure.errors)
     return next((error for error in old if error.names), None)
+
+
+def missing_dependency(failure: Failure) -> tuple[str, str] | None:
+    """A header or library that neither the toolkit nor torch would bring, and where to get it."""
+    name = failure.missing_header or "".join(f"-l{library}" for library in failure.missing_libraries[:1])
+    if not name or (re.match(_OF_CUDA_OR_TORCH, name) and not re.search("|".join(_KNOWN_DEPENDENCIES), name)):
+        return None
+    known = (help for pattern, help in _KNOWN_DEPENDENCIES.items() if re.search(pattern, name))
+    return name, next(known, "install that library's development package, or fetch the project's submodules")
 
 
 def _refused_host_compiler(failure: Failure) -> ArchselError | None:

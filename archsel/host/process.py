@@ -1,4 +1,4 @@
-"""The one process runner: never a shell, always a timeout, and no descendant left behind."""
+"""The one process runner: never a shell, a timeout for every question, and no descendant left behind."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ class Child:
         elif len(self._output) > self._most_output:
             failure = f"printed more than {self._most_output >> 20} MB"
         else:
-            failure = "" if code == 0 else f"crashed with signal {-code}" if code < 0 else f"exited with {code}"
+            failure = _failure(code)
         return Outcome(self._output.decode(errors="replace"), failure)
 
     def __enter__(self) -> Child:
@@ -118,6 +118,26 @@ class Child:
 def run(command: Sequence[str], timeout: float | None = None) -> Outcome:
     with Child(command) as child:
         return child.finish(timeout)
+
+
+def attended(command: Sequence[str], env: Mapping[str, str]) -> str:
+    """For as long as it takes, with all its output on stderr. Gives the failure, if any."""
+    try:
+        child = subprocess.Popen(command, stdout=2, env=os.environ | dict(env))
+    except OSError as error:
+        return f"could not be started ({error.strerror})"
+    try:
+        return _failure(child.wait())
+    finally:
+        if child.poll() is None:  # an installer undoes its half-done work on Ctrl-C, and on no other signal
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(1)  # the terminal may have sent it already
+            child.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
+            child.wait()
+
+
+def _failure(code: int | None) -> str:
+    return "" if code == 0 else f"crashed with signal {-code}" if code and code < 0 else f"exited with {code}"
 
 
 def in_parallel(jobs: Sequence[Callable[[], Result]], workers: int) -> list[Result]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,12 +60,13 @@ def in_environment(name: str | None) -> Torch | None:
     from . import python
 
     try:
-        sites = python.find(name).sites
+        return among(python.find(name).sites)
     except ArchselError:
-        sites = []
-    first = map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
-    folders = (site.absolute() / "torch" for site in [*first, *sites])
-    return next((at(folder) for folder in folders if (folder / "version.py").is_file()), None)
+        return None
+
+
+def among(sites: Iterable[Path]) -> Torch | None:
+    return next((at(site / "torch") for site in sites if (site / "torch" / "version.py").is_file()), None)
 
 
 def at(folder: Path) -> Torch:

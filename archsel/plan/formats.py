@@ -59,10 +59,9 @@ def _torch(picks: Picks) -> Spelled:
     if left_out:
         if any(target.is_ptx for target in left_out) and not any(target.is_ptx for target in kept):
             kept.append(ptx(Arch(max(kept).arch.number)))
-        notes.append(note("torch-refuses", f"left out {names(left_out)}, which PyTorch's list does not take"))
+        notes.append(note("torch-refuses", f"left out {names(left_out)}: {_torchs_refusal(left_out)}"))
     if written := [target for target in refused if target in kept]:
-        message = f"PyTorch's list does not take {_numbers_of(written)}"
-        notes.append(warning("torch-refuses", message, ("remove it", Cure.FORMAT)))
+        notes.append(warning("torch-refuses", _torchs_refusal(written), ("remove it", Cure.FORMAT)))
     return spec_text(with_machine_code(kept)), notes
 
 
@@ -119,8 +118,12 @@ def _paired(picks: Picks, tool: str) -> tuple[list[Target], list[Diagnostic]]:
     return sorted([*picks, *added]), notes
 
 
-def _numbers_of(targets: Iterable[Target]) -> str:
-    return ", ".join(dict.fromkeys(target.arch.dotted for target in targets))
+def _torchs_refusal(targets: Iterable[Target]) -> str:
+    takers = {target.arch.dotted: pytorch.takers(target.arch) for target in targets}
+    return "; ".join(
+        f"only {releases} take {number}" if releases else f"no release of PyTorch takes {number}"
+        for number, releases in takers.items()
+    )
 
 
 def _refuse_mixed_pairs(targets: Iterable[Target], tool: str) -> None:

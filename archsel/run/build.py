@@ -86,6 +86,7 @@ def run(request: Request, toolchain: Toolchain) -> Finished:
         started = log.stat().st_mtime
         foreground.adopt_orphans()
         env |= variables.appended(log, setting.LOGS_VARIABLE)
+        env |= variables.fresh_folders(Path(scratch)) if request.fresh else {}
         status = foreground.run(*_launchable(program, request.command), env)
         ended = Ended(request, toolchain, chosen, folder, env, started, list(setting.calls(str(log))))
     notes = list(summary.other_toolkits(ended))

@@ -10,7 +10,13 @@ from collections.abc import Iterator
 from ..cuda.libraries import LIBRARIES, library_of
 from ..cuda.targets import dotted, version_text
 from ..diagnostics import Diagnostic, Place, failure
-from ..failures.causes import gone_from_torch, known_cause, ran_out_of_memory, unsynchronised_warp_function
+from ..failures.causes import (
+    gone_from_torch,
+    known_cause,
+    missing_dependency,
+    ran_out_of_memory,
+    unsynchronised_warp_function,
+)
 from ..failures.eras import Era, era_of
 from ..failures.failure import Error, Failure
 from ..failures.repairs.driver_stub import OF_THE_DRIVER
@@ -70,6 +76,9 @@ def _of_call(record: Record, ended: Ended) -> Iterator[Diagnostic]:
         yield error.diagnostic
     if any(map(os.path.exists, record.foreign)):
         yield project.absolute_path(ended, record.foreign[0])
+    if not record.is_probe and (lack := missing_dependency(fault)):
+        cause = failure("missing-dependency", f"{record.name} needs {lack[0]}, which was not found", lack[1])
+        yield cause.at(_place(fault.errors[-1], record, ended)) if fault.missing_header else cause
 
 
 def _missing_library(fault: Failure, record: Record, ended: Ended) -> Iterator[Diagnostic]:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 
 from ..cuda.libraries import LOADED_BY_TORCH, SHARED
+from ..host.loader import cached_libraries
 from .call import Call
 
 _PART = r"(?:/targets/[^/]+)?/(?P<part>include|lib64|lib)(?=/|$|[,:\"'])"
-_LOADER_CACHE = "/etc/ld.so.cache"
 
 
 def other_toolkits(call: Call, root: str) -> list[str]:
@@ -57,8 +57,5 @@ def for_nvcc(folder: str) -> str:
 
 
 def _is_known_to_the_loader(file: str) -> bool:
-    if not os.path.exists(_LOADER_CACHE):
-        return False
-    name = os.fsencode(f"/{os.path.basename(file).partition('.so')[0]}.so.")
-    with open(_LOADER_CACHE, "rb") as cache:
-        return any(name in path and os.path.realpath(os.fsdecode(path)) == file for path in cache.read().split(b"\0"))
+    name = f"/{os.path.basename(file).partition('.so')[0]}.so."
+    return any(name in path and os.path.realpath(path) == file for path in cached_libraries())

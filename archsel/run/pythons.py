@@ -10,12 +10,13 @@ from pathlib import Path
 from ..diagnostics import ArchselError, Diagnostic, Remedy, failure
 from ..host import gpus, python, torch
 from ..host.command import environment_of, pythonic
+from ..host.installer import installer, lacking_build_tools, refusal
 from ..host.python import Environment
 from .ended import Ended
 
 _NO_ISOLATION = "--no-build-isolation"
 _BUILDING = r"\b(?:pip[0-9.]* (?:install|wheel)|uv (?:sync|build|add)|-m build)\b"
-_OWN_BDIST_WHEEL = (70, 1)  # from which setuptools needs no `wheel`
+_IMPORTED_TOOLS = {"pkg_resources": "setuptools<81", "wheel": "wheel"}
 
 
 def causes(ended: Ended) -> Iterator[Diagnostic]:
@@ -36,10 +37,11 @@ def causes(ended: Ended) -> Iterator[Diagnostic]:
             message = f"{script} imports torch, which build isolation hides"
             yield failure("build-isolation", message, unisolated(ended, "build with the installed torch"))
     if not is_isolated(words) and (lacking := _lacking_tools(environment, words, imports)):
-        remedy = Remedy.of("install what it needs first", [*environment.pip_install, *lacking], ended.request.words)
-        yield failure(
-            "build-isolation", f"without build isolation, {environment.path} needs {' and '.join(lacking)}", remedy
-        )
+        message = f"without build isolation, {environment.path} needs {' and '.join(lacking)}"
+        if first := _installing(environment, lacking):
+            yield failure("build-isolation", message, Remedy.of("install it first", *first, ended.request.words))
+        else:
+            yield failure("build-isolation", message, f"install it first; {refusal(environment)}")
     if not ended.compiles:
         yield from asks_for_a_gpu(ended)
 
@@ -76,22 +78,19 @@ def unisolated(ended: Ended, sentence: str) -> Remedy:
     words = pythonic(command)
     environment = _environment(words)
     lacking = _lacking_tools(environment, words, set()) if environment else []
-    first = [[*environment.pip_install, *lacking]] if environment and lacking else []
-    return Remedy.of(sentence, *first, ended.request._replace(command=command).words)
+    return Remedy.of(sentence, *_installing(environment, lacking), ended.request._replace(command=command).words)
 
 
 def _lacking_tools(environment: Environment, words: Sequence[str], imports: set[str]) -> list[str]:
-    def has(name: str) -> bool:
-        return any((site / name).is_dir() for site in environment.sites)
+    makes_a_wheel = re.search(f"{_BUILDING}|bdist_wheel", " ".join(words))
+    usual = [tool for tool in lacking_build_tools(environment) if makes_a_wheel or tool != "wheel"]
+    imported = [tool for name, tool in _IMPORTED_TOOLS.items() if name in imports and not environment.has(name)]
+    return list(dict.fromkeys([*usual, *imported]))
 
-    folders = (path.name for site in environment.sites for path in site.glob("setuptools-*-info"))
-    version = tuple(map(int, re.findall("[0-9]+", next(folders, ""))[:2]))
-    needs_wheel = bool(re.search(f"{_BUILDING}|bdist_wheel", " ".join(words))) and () < version < _OWN_BDIST_WHEEL
-    return [
-        *["setuptools"] * (not has("setuptools")),
-        *["setuptools<81"] * ("pkg_resources" in imports and not has("pkg_resources")),
-        *["wheel"] * ((needs_wheel or "wheel" in imports) and not has("wheel")),
-    ]
+
+def _installing(environment: Environment | None, tools: Sequence[str]) -> list[list[str]]:
+    found = installer(environment) if environment and tools else None
+    return found.commands(*tools) if found else []
 
 
 def _environment(words: Sequence[str]) -> Environment | None:

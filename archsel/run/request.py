@@ -23,6 +23,7 @@ class Request(NamedTuple):
     driver: Sequence[str] = ()
     no_repair: bool = False
     intercept: bool = False
+    fresh: bool = False
 
     @property
     def selection(self) -> Selection:
@@ -43,6 +44,7 @@ class Request(NamedTuple):
         switches = {
             "--download": self.download,
             "--intercept": self.intercept,
+            "--fresh": self.fresh,
             "--no-repair": self.no_repair,
             "--verbose": self.verbose,
         }

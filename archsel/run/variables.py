@@ -28,6 +28,13 @@ def finding(root: Path, current: Path) -> dict[str, str]:
     }
 
 
+def fresh_folders(scratch: Path) -> dict[str, str]:
+    """setuptools and scikit-build-core would reuse the project's own build folder."""
+    folder, file = str(scratch / "build"), scratch / "setuptools.cfg"
+    file.write_text(f"[build]\nbuild_base = {folder.replace('%', '%%')}\n", "utf-8")
+    return {"DIST_EXTRA_CONFIG": str(file), "SKBUILD_BUILD_DIR": folder}
+
+
 def appended(path: str | Path, *names: str) -> dict[str, str]:
     return {name: os.pathsep.join(filter(None, [os.environ.get(name), str(path)])) for name in names}
 

@@ -51,13 +51,14 @@ def test_the_first_cuda_that_reads_a_ptx_version(isa, cuda):
 
 
 def test_a_pytorch_build_has_its_first_and_last_release():
-    (cu128,) = (build for build in pytorch.BUILDS if build.name == "cu128")
-    assert [cu128.has(torch) for torch in ("2.7.1", "2.8.0", "2.10.0", "2.11.0")] == [False, True, True, False]
+    rows = [build for build in pytorch.BUILDS if build.name == "cu129" and pytorch.LINUX in build.platforms]
+    releases = map(pytorch.parse_release, ("2.7.1", "2.8.0", "2.12.0", "2.12.1+cu126", "2.13.0a0", "2.14.0", "3"))
+    assert [any(row.has(release) for row in rows) for release in releases] == [0, 1, 0, 1, 1, 0, 0]
 
 
 @pytest.mark.parametrize(
-    ("gpu", "arm", "is_served"),
-    [(Gpu(90, "H100"), None, True), (Gpu(90, "GH200"), None, False), (Gpu(90, "H100"), True, False)],
+    ("gpu", "platform", "is_served"),
+    [(Gpu(90, "H100"), None, True), (Gpu(90, "GH200"), None, False), (Gpu(90, "H100"), pytorch.ARM, False)],
 )
-def test_pytorchs_build_for_cuda_11_is_not_offered_on_arm(gpu, arm, is_served):
-    assert ("cu118" in [build.name for build in pytorch.builds_for([Machine(gpu, None)], arm)]) == is_served
+def test_pytorchs_build_for_cuda_11_is_not_offered_on_arm(gpu, platform, is_served):
+    assert pytorch.BUILDS[0].serves(Machine(gpu, None), platform) == is_served

@@ -349,3 +349,16 @@ def test_advice_to_change_the_toolkit_also_catches_the_path_of_this_one():
         pytest.skip("CUDA 12 has it")
     assert "--intercept" not in failing("g++ -I$CUDA_HOME/include -c k.cpp")
     assert "--download --intercept" in failing("g++ -I$CUDA_HOME/include -I/opt/cuda/extras -c k.cpp")
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "told"),
+    [
+        ("#include <opencv9/core.hpp>", "", "[missing-dependency]: k.cpp:1: k.cpp needs opencv9/core.hpp"),
+        ("#include <helper_cuda.h>", "", "cuda-samples"),
+        (MAIN, "-lnowhere", "[missing-dependency]: k.cpp needs -lnowhere"),
+        ("#include <cuda_of_the_future.h>", "", "[unknown-cause]"),
+    ],
+)
+def test_a_dependency_outside_cuda_and_torch(source, flags, told):
+    assert told in failing(f"g++ {write('k.cpp', source)} {flags}")

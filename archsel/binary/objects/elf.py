@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import struct
 
-from .. import elf, pool
+from .. import dynamic, elf, pool
 from ..source import Source, UnreadError
 from .layout import WRAPPER_ADDRESS, FatbinSection, Layout, Wrapper, registered, wrappers_in
 
 _RELOCATABLE = {b".nv_fatbin": False, b"__nv_relfatbin": True}
 _NOT_DATA = (*_RELOCATABLE, b".debug", b".zdebug", b".eh_frame", b".gcc_except_table", b".got")
 _RELOCATION = struct.Struct("<Q8xq")
-_DYNAMIC, _NEEDED = struct.Struct("<qQ"), 1
 
 
 def read(source: Source) -> Layout:
@@ -48,8 +47,4 @@ def _wrappers(sections: list[elf.Section], need_addresses: bool) -> list[Wrapper
 
 
 def _needs_torch(sections: list[elf.Section]) -> bool:
-    named = {section.name: section.data for section in sections}
-    if b".dynamic" not in named or b".dynstr" not in named:
-        return False
-    needed = (offset for tag, offset in named[b".dynamic"].rows(_DYNAMIC, "the libraries") if tag == _NEEDED)
-    return any(named[b".dynstr"].head(16, offset).startswith((b"libtorch", b"libc10")) for offset in needed)
+    return any(map(dynamic.is_torchs, dynamic.needed_libraries({section.name: section.data for section in sections})))

@@ -1,0 +1,40 @@
+"""An environment as a whole, which every cure must respect."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..cuda.machines import Machine
+from ..diagnostics import Remedy
+from ..host.installer import installer, refusal
+from ..host.python import Environment
+from ..host.records import Package
+from ..host.torch import Torch
+
+
+class Patient(NamedTuple):
+    environment: Environment
+    packages: Sequence[Package]
+    machines: Sequence[Machine]
+    torch: Torch | None
+    torch_runs: bool
+
+    @property
+    def torchs_package(self) -> Package | None:
+        return next((package for package in self.packages if package.is_torch), None)
+
+    def hindrance(self, package: Package | None) -> str:
+        """Why installing would not replace this package; empty if it would."""
+        site = package.site if package else None
+        if site in self.environment.ahead:
+            return f"PYTHONPATH puts the copy in {site} first, so replace it there, or take that folder out"
+        if package and package.hides_a_copy and site == self.environment.user_site:
+            return f"the copy in {site} hides the environment's own, so first try PYTHONNOUSERSITE=1"
+        return "" if installer(self.environment) else refusal(self.environment)
+
+    def installing(self, package: Package | None, sentence: str, *arguments: str) -> Remedy:
+        hindrance, found = self.hindrance(package), installer(self.environment)
+        if hindrance or not found:
+            return Remedy(f"{sentence}; {hindrance}")
+        return Remedy.of(sentence, *found.commands(*arguments))

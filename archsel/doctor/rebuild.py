@@ -1,0 +1,126 @@
+"""The cure that builds a package again from its source."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..cuda import catalog, coverage
+from ..cuda.machines import Machine
+from ..cuda.targets import Pair, dotted, version_text
+from ..diagnostics import ArchselError, Remedy
+from ..host import environment
+from ..host.installer import Installer, installer, lacking_build_tools
+from ..host.records import Package
+from ..plan import choice
+from ..plan.choice import Needs
+from ..plan.formats import FORMATS, spec_text
+from ..plan.rebuild import window
+from ..plan.solve import fewest_targets
+from ..spec.gpus import gpu_options
+from . import torch_cures
+from .packages import Judged
+from .patient import Patient
+
+_FROM_SOURCE = ("--no-cache-dir", "--no-deps", "--force-reinstall")  # pip caches wheels of any targets
+_FORCE = Path(__file__).with_name("force.cfg")
+
+
+def ways(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) -> tuple[Remedy, ...]:
+    """`lowest` is the oldest GPU that it was built for. Only the first way may be run."""
+    package, releases = judged.package, toolkits(machine, patient.machines)
+    if not releases:
+        return (no_toolkit(machine),)
+    links_torch = any(module.links_torch for module in judged.modules)
+    torch = _torchs_cuda(machine, patient) if links_torch else None
+    releases = [release for release in releases if not torch or release[0] == torch[0]] or releases
+    verb = "upgrade it, or build it from source" if package.source == () else "build it again"
+    sentence = f"{verb} with {catalog.release_range(releases)}"
+    if lowest > machine.capability:
+        sentence += f" (its code may need {dotted(lowest)} or newer, and then nothing cures it)"
+    found = installer(patient.environment)
+    hindrance = "conda installed it, so look there first" if package.by_conda else patient.hindrance(package)
+    if hindrance or not found:
+        return (Remedy(f"{sentence}; {hindrance}"),)
+    rebuilding = _Rebuilding(patient, found, links_torch, torch)
+    first = Remedy(f"{sentence}; its install does not record a source that is still there")
+    if what := _recorded_source(package):
+        first = rebuilding.remedy(sentence, what)
+    if package.source or not package.repository or (what and not first.commands):
+        return (first,)
+    lead = "if the index has no source of this version, " if what else ""
+    return first, rebuilding.remedy(f"{lead}build its repository's newest commit", [f"git+{package.repository}"])
+
+
+def _recorded_source(package: Package) -> list[str]:
+    """Pinned, so that a folder which has moved on to another version is refused."""
+    if package.source is None or not package.version:
+        return []
+    pin = f"{package.name}=={package.version.partition('+')[0]}"
+    return [*package.source, pin] if package.source else ["--no-binary", package.name, pin]
+
+
+class _Rebuilding:
+    def __init__(self, patient: Patient, found: Installer, links_torch: bool, torch: Pair | None) -> None:
+        self._patient, self._machines = patient, _usable(patient.machines) or list(patient.machines)
+        self._needs = Needs(torch=torch).serving(self._machines)
+        tools = lacking_build_tools(patient.environment) if links_torch else []
+        self._first = found.commands(*tools) if tools else found.first
+        self._install = [*found.install, *_FROM_SOURCE, *(["--no-build-isolation"] if links_torch else [])]
+
+    def remedy(self, sentence: str, what: Sequence[str]) -> Remedy:
+        install = [*self._install, *what]
+        if sys.platform == "win32":
+            return Remedy.of(f"{sentence}, in a Visual Studio prompt", *self._first, install, **self._variables())
+        toolkit = self._toolkit_options()
+        if "--download" in toolkit and (obstacle := choice.obstacle(self._needs)):
+            return obstacle
+        is_preset = any(os.environ.get(name, "").strip() for name in environment.SPEC_VARIABLES)  # and would win
+        options = [*(["--spec", "Auto"] if is_preset else []), *gpu_options(self._machines), *toolkit, "--fresh"]
+        return Remedy.of(sentence, *self._first, ["archsel", "run", *options, "--", *install])
+
+    def _variables(self) -> dict[str, str]:
+        """In place of `run`."""
+        targets = fewest_targets(machine.capability for machine in self._machines)
+        return {
+            "TORCH_CUDA_ARCH_LIST": spec_text(targets),
+            "CUDAARCHS": FORMATS["cmake"](dict.fromkeys(targets, ()))[0],
+            "FORCE_CUDA": "1",
+            "DISTUTILS_USE_SDK": "1",
+            "DIST_EXTRA_CONFIG": str(_FORCE),
+        }
+
+    def _toolkit_options(self) -> list[str]:
+        from ..toolchain import host, installed, nvcc  # a healthy environment has no use for these
+
+        with suppress(ArchselError):  # a setting that leads to no nvcc
+            found = list(installed.every(nvcc.every()))
+            usual = nvcc.find()
+            first = found[0] if usual and found and found[0].found.path == usual.path else None
+            use = choice.choose(self._needs, first, found, may_download=False).use
+            if use and not choice.misfit(self._needs, use) and (not use.trial.error or host.accepted(use, None)):
+                return [] if use is first else ["--cuda", version_text(use.toolkit.release)]
+        return ["--download"]
+
+
+def _torchs_cuda(machine: Machine, patient: Patient) -> Pair | None:
+    """Once torch has had its own cure."""
+    if not patient.torch:
+        return None
+    cure = None if patient.torch_runs and patient.torch.cuda else torch_cures.offer(machine, patient)
+    return cure[1].cuda if cure else patient.torch.release
+
+
+def _usable(machines: Sequence[Machine]) -> list[Machine]:
+    return [each._replace(bans_machine_code="") for each in machines if not coverage.unusable(each)]
+
+
+def toolkits(machine: Machine, machines: Sequence[Machine]) -> list[Pair]:
+    return window([machine._replace(bans_machine_code=""), *_usable(machines)]) or window([machine])
+
+
+def no_toolkit(machine: Machine) -> Remedy:
+    return Remedy(f"no toolkit that archsel knows builds for {machine}, so there is no cure")

@@ -1,0 +1,51 @@
+"""The commands that install into an environment."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from .python import Environment
+
+_OWN_BDIST_WHEEL = (70, 1)  # from which setuptools needs no `wheel`
+
+
+class Installer(NamedTuple):
+    install: list[str]  # the start of a command
+    first: list[list[str]]  # what must run before it
+
+    def commands(self, *arguments: str) -> list[list[str]]:
+        return [*self.first, [*self.install, *arguments]]
+
+
+def installer(environment: Environment) -> Installer | None:
+    """None where nothing can, or may, install: `refusal` says why."""
+    python = environment.python
+    if not python or environment.is_managed:
+        return None
+    if any(python.parent.glob("python*._pth")):  # an embedded Python, which must not see the user's site
+        return Installer([str(python), "-s", "-m", "pip", "install"], [])
+    if environment.has("pip"):
+        on_path = shutil.which("pip")
+        is_active = on_path and Path(on_path).parent == python.parent
+        return Installer(["pip", "install"] if is_active else [str(python), "-m", "pip", "install"], [])
+    if shutil.which("uv") or environment.is_uvs:
+        return Installer(["uv", "pip", "install", "--python", str(python)], [])
+    return Installer([str(python), "-m", "pip", "install"], [[str(python), "-m", "ensurepip"]])
+
+
+def refusal(environment: Environment) -> str:
+    if environment.is_managed:
+        return "this Python is marked EXTERNALLY-MANAGED, so do that in a venv"
+    return "this folder belongs to no Python that archsel can find, so it has no command for that"
+
+
+def lacking_build_tools(environment: Environment) -> list[str]:
+    """What setuptools needs to build a wheel without isolation."""
+    records = (path.name for site in environment.sites for path in site.glob("setuptools-*-info"))
+    version = tuple(map(int, re.findall("[0-9]+", next(records, ""))[:2]))
+    if not environment.has("setuptools"):
+        return ["setuptools"]
+    return ["wheel"] if () < version < _OWN_BDIST_WHEEL and not environment.has("wheel") else []

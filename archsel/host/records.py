@@ -1,0 +1,160 @@
+"""Reads what pip, setuptools and conda record of an installed package."""
+
+from __future__ import annotations
+
+import csv
+import glob
+import json
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from .python import named_in
+
+LOADABLE = re.compile(r"\.(so(\.[0-9.]+)?|pyd|dll|cubin|ptx|fatbin)$")
+NOT_LOADED = ("build", "dist", "node_modules", "site-packages", "stubs")  # in a project's own folder
+MOST_FOLDERS = 20_000  # under one name, since PYTHONPATH could lead anywhere
+
+_NEVER = ("~", "__pycache__", ".git", ".tox", ".cache")
+_REPOSITORY = r"""^(?:Home-page|Download-URL|Project-URL): .*?
+    (https://(?:github\.com|gitlab\.com|codeberg\.org|bitbucket\.org)/(?!sponsors/)[\w.-]+/[\w.-]+)"""
+
+
+class Package(NamedTuple):
+    name: str
+    version: str | None  # None for files that no package owns
+    files: list[str]
+    site: Path | None = None  # where its record lies; None for conda's
+    requires: frozenset[str] = frozenset()  # by `normal` name
+    source: tuple[str, ...] | None = None  # pip's arguments for where it came from: none for an index, None if unknown
+    repository: str = ""  # one that it merely names
+    by_conda: bool = False
+    hides_a_copy: bool = False  # in a later site
+
+    @property
+    def is_torch(self) -> bool:
+        """conda splits it into two packages."""
+        return self.name in ("torch", "pytorch", "libtorch")
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+
+def normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def read(record: Path) -> Package:
+    readers = {".json": _from_conda, ".egg": _from_egg, ".egg-info": _from_egg_info}
+    return readers.get(record.suffix, _from_pip)(record)
+
+
+def _described(record: Path, metadata: str, files: list[str]) -> Package:
+    head = metadata.partition("\n\n")[0]
+    name, _, version = record.stem.partition("-")
+    fields = {"Name": name, "Version": version.partition("-")[0]}
+    fields |= dict(re.findall(r"^(Name|Version): *(\S+)", head, re.M))
+    requires = frozenset(map(normal, re.findall(r"^Requires-Dist: *([\w.-]+)", head, re.M)))
+    repository = "".join(re.findall(_REPOSITORY, head, re.M | re.VERBOSE)[:1])
+    return Package(fields["Name"], fields["Version"], files, record.parent, requires, repository=repository)
+
+
+def _from_egg(egg: Path) -> Package:
+    files = list(walk(str(egg), ())) if egg.is_dir() else [str(egg)]
+    return _described(egg, _text(egg / "EGG-INFO" / "PKG-INFO"), files)._replace(site=egg)
+
+
+def _from_egg_info(info: Path) -> Package:
+    site = info.parent
+    files = [file for top in _text(info / "top_level.txt").split() for file in _modules_at(str(site / top))]
+    package = _described(info, _text(info / "PKG-INFO") or _text(info), files)
+    is_project = not site.name.endswith("-packages") and (site / "setup.py").is_file()  # as `setup.py develop` left it
+    return package._replace(source=("-e", str(site)) if is_project else None)
+
+
+def _from_pip(info: Path) -> Package:
+    paths = _recorded(info / "RECORD")
+    files = list(filter(LOADABLE.search, paths))
+    origin = json.loads(_text(info / "direct_url.json") or "{}")
+    source = _source(origin) if origin and isinstance(origin, dict) else ()
+    if source and source[0] == "-e":
+        files += [file for hook in paths for file in _editable(Path(hook))] or walk(source[1], NOT_LOADED[1:])
+    package = _described(info, _text(info / "METADATA"), files)
+    return package._replace(source=source, by_conda=_text(info / "INSTALLER").strip() == "conda")
+
+
+def _recorded(record: Path) -> list[str]:
+    """Its compiled files, and the hooks of an editable install."""
+    with open(record, encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.reader(file) if row]
+    if not rows or any(len(row) < 2 or "\0" in row[0] for row in rows):
+        raise ValueError("its RECORD is no list of files")
+    names = (row[0] for row in rows if "/" not in row[0] or not row[0].endswith((".py", ".pyc", ".h")))
+    return [os.path.normpath(os.path.join(record.parent.parent, name)) for name in names]
+
+
+def _source(origin: dict[str, Any]) -> tuple[str, ...] | None:
+    url, inner = str(origin.get("url", "")), origin.get("subdirectory")
+    fragment = f"#subdirectory={inner}" if inner else ""
+    if isinstance(vcs := origin.get("vcs_info"), dict):
+        return (f"{vcs['vcs']}+{url}@{vcs['commit_id']}{fragment}",)
+    path = unquote(urlsplit(url).path).removeprefix("/" if os.name == "nt" else "")
+    if url.startswith("file:") and not os.path.exists(path):
+        return None
+    if isinstance(folder := origin.get("dir_info"), dict):
+        return ("-e", path) if folder.get("editable") else (os.path.join(path, inner) if inner else path,)
+    return None if path.endswith(".whl") or "://" not in url else (url + fragment,)
+
+
+def _editable(hook: Path) -> list[str]:
+    """A .pth file names folders, setuptools' finder maps names to paths, and meson-python's names its build folder."""
+    if hook.suffix == ".pth" and hook.is_file():
+        return [file for path in filter(os.path.isabs, named_in(hook)) for file in _modules_at(path)]
+    if hook.name.endswith("_finder.py") and (mapping := re.search(r"^MAPPING.*", _text(hook), re.M)):
+        return [file for path in re.findall(r": '([^']+)'", mapping[0]) for file in _modules_at(path)]
+    if hook.name.endswith("_editable_loader.py"):
+        folders = filter(os.path.isabs, re.findall(r"(?m)^ +'([^'\n]+)',$", _text(hook)))
+        plans = (json.loads(_text(Path(folder, "meson-info", "intro-install_plan.json")) or "{}") for folder in folders)
+        return [file for plan in plans for file in plan.get("targets", ()) if LOADABLE.search(file)]
+    return []
+
+
+def _modules_at(path: str) -> list[str]:
+    return [*walk(path, NOT_LOADED), *filter(LOADABLE.search, glob.glob(f"{glob.escape(path)}.*"))]
+
+
+def _from_conda(record: Path) -> Package:
+    facts = json.loads(record.read_bytes())
+    names = (name for name in facts.get("files", ()) if LOADABLE.search(name) and "/stubs/" not in name)
+    paths = (os.path.normpath(record.parent.parent / name) for name in names)
+    files = sorted(filter(os.path.exists, paths), key=os.path.islink)  # pip may have removed some since
+    requires = frozenset(normal(spec.partition(" ")[0]) for spec in facts.get("depends", ()))
+    return Package(str(facts["name"]), str(facts["version"]), files, requires=requires, by_conda=True)
+
+
+def walk(top: str, passed_over: Collection[str]) -> Iterator[str]:
+    waiting = [top]
+    for folder in waiting:
+        found = entries(folder)
+        if any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in found):
+            continue  # another environment
+        for entry in found:
+            if not entry.is_dir(follow_symlinks=False):
+                if not entry.name.endswith((".py", ".h")) and LOADABLE.search(entry.name):
+                    yield entry.path
+            elif entry.name not in passed_over and not entry.name.startswith(_NEVER) and len(waiting) < MOST_FOLDERS:
+                waiting.append(entry.path)
+
+
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        return []
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", errors="replace") if path.is_file() else ""
