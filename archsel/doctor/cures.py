@@ -34,10 +34,9 @@ def machine_cure(outcome: Outcome, machine: Machine) -> str:
 
 def _package_cure(judged: Judged, outcome: Outcome, machine: Machine, patient: Patient) -> tuple[Way, ...]:
     is_companion = normal(judged.package.name) in COMPANIONS
-    has_cuda_torch = bool(patient.torch and patient.torch.cuda)
     if judged.is_torch and outcome.fault:
         return (torch_cures.own_libraries(patient),)
-    if judged.is_torch or (is_companion and patient.torch and not (patient.torch_runs and has_cuda_torch)):
+    if judged.is_torch or (is_companion and patient.torch and not patient.keeps_torch):
         return (torch_cures.other_build(machine, patient),)
     if outcome.fault and (cure := _load_cure(judged, outcome.fault, machine, patient)):
         return (cure,)

@@ -43,8 +43,9 @@ def examine(
     loader = Loader(environment, installed, torch)
     every = [judge(package, machines, loader, progress) for package in installed if package.files]
     judged = [each for each in every if each.modules]
-    torch_runs = all(each.on(machine).verdict for each in judged if each.is_torch for machine in machines)
-    patient = Patient(environment, installed, machines, torch, torch_runs)
+    torchs = (each.on(machine) for each in judged if each.is_torch for machine in machines)
+    keeps_torch = bool(torch and torch.cuda) and all(outcome.verdict or outcome.fault for outcome in torchs)
+    patient = Patient(environment, installed, machines, torch, keeps_torch)
     cases = [_case(each, patient, level) for each in judged]
     notes = [*named[1], *broken, *(remark for each in every for remark in each.notes)]
     notes += [remark for index in range(len(machines)) for remark in _findings(cases, index, patient, level)]

@@ -18,7 +18,7 @@ class Patient(NamedTuple):
     packages: Sequence[Package]
     machines: Sequence[Machine]
     torch: Torch | None
-    torch_runs: bool
+    keeps_torch: bool  # no cure changes its build
 
     @property
     def torchs_package(self) -> Package | None:

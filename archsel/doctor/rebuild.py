@@ -59,6 +59,8 @@ def _recorded_source(package: Package) -> list[str]:
     """Pinned, so that a folder which has moved on to another version is refused."""
     if package.source is None or not package.version:
         return []
+    if "-e" in package.source:  # which is its folder, whatever that holds by now
+        return list(package.source)
     pin = f"{package.name}=={package.version.partition('+')[0]}"
     return [*package.source, pin] if package.source else ["--no-binary", package.name, pin]
 
@@ -110,7 +112,7 @@ def _torchs_cuda(machine: Machine, patient: Patient) -> Pair | None:
     """Once torch has had its own cure."""
     if not patient.torch:
         return None
-    cure = None if patient.torch_runs and patient.torch.cuda else torch_cures.offer(machine, patient)
+    cure = None if patient.keeps_torch else torch_cures.offer(machine, patient)
     return cure[1].cuda if cure else patient.torch.release
 
 

@@ -66,21 +66,19 @@ def test_each_package_gets_one_verdict():
         ("error", "no-kernel-image"),
         ("warning", "partial"),
     ]
-    command = shlex.split(report.packages[0].gpus[0].fix.splitlines()[1])
-    assert (command[:5], command[-3:]) == (["archsel", "run", "--gpu", "H100", "--"], ["--no-binary", "old", "old"])
+    command = shlex.split(report.packages[0].gpus[0].fix.splitlines()[-1])
+    assert (command[-3:], "--gpu H100 --fresh --" in " ".join(command)) == (["--no-binary", "old", "old==1.0"], True)
     assert cli_json("doctor", "env", "--gpu", "H100", expect=1) == report.to_dict()
     assert "some/b.so" in cli("doctor", "env", "--gpu", "H100", "--verbose", expect=1).stdout
     (error,) = archsel.doctor("env", gpus="A100@535").notes[:1]
-    assert (error.code, "upgrade to driver 580 or newer; or install torch's cu126" in error.help) == (
-        "old-driver",
-        True,
-    )
+    assert error.code == "old-driver"
+    assert "upgrade to driver 580 or newer, or install torch's cu126" in error.help
 
 
 @pytest.mark.parametrize(
     ("machine", "said"),
     [
-        ("GTX 1080 Ti", "torch==2.8.0 --index-url https://download.pytorch.org/whl/cu126"),
+        ("GTX 1080 Ti", "torch==2.8.0+cu126 --index-url https://download.pytorch.org/whl/cu126"),
         ("V100@580", "whl/cu126"),
         ("P100@470", "upgrade to driver 525 to 580"),
         ("K80", "cu118 build, whose last torch is 2.7"),
@@ -120,9 +118,9 @@ def test_a_torch_for_the_cpu_is_a_warning():
 @pytest.mark.slow
 def test_an_extension_from_another_cuda_major(files):
     run("gcc", "-shared", "-x", "c", os.devnull, "-o", "libc10.so")
-    run("gcc", "-shared", "one.o", "-Wl,--no-as-needed", "-L.", "-lc10", "-o", "extension.so")
+    run(NVCC, "-shared", "one.o", "-Xlinker", "--no-as-needed", "-L.", "-lc10", "-o", "extension.so")
     install_torch(fatbin(80))
-    install("ext", {"_C.so": Path("extension.so").read_bytes()})
+    install("ext", {"_C.so": Path("extension.so").read_bytes(), "libc10.so": Path("libc10.so").read_bytes()})
     (note,) = archsel.doctor("env", gpus="H100").notes
     assert (note.code, "with CUDA 12.0 to 12.9" in note.help) == ("torch-mismatch", True)
 
@@ -138,7 +136,11 @@ def test_every_way_to_be_installed(tmp_path):
     for path, target in paths.items():
         write(path, "").write_bytes(fatbin(target))
     assert verdicts("A100") == {"edited": "none", "copied": "none", "libk": "jit"}
-    assert archsel.doctor("env", gpus="A100").packages[0].gpus[0].fix.rstrip("'").endswith("project")
+    assert archsel.doctor("env", gpus="A100").packages[0].gpus[0].commands[-1][-3:] == [
+        "-e",
+        str(tmp_path / "project"),
+        "edited==1.0",
+    ]
 
 
 def test_bad_files_are_named_and_the_rest_goes_on():
@@ -185,7 +187,7 @@ def test_conclusions_about_this_machine(gpu, env, expected, fake, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_an_extension_for_another_gpu_is_named_and_the_cure_works(fake, monkeypatch):
+def test_an_extension_for_another_gpu_is_named_and_the_cure_works(monkeypatch):
     pytest.importorskip("torch")
     assert archsel.doctor(sys.executable)
     run(sys.executable, "-m", "venv", "--without-pip", "env")
@@ -204,7 +206,6 @@ setuptools.setup(name="ampere", ext_modules=[CUDAExtension("k", ["k.cu"])], cmdc
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.6")  # as a container might
     said = cli("doctor", "env", expect=1).stdout
     assert "ampere 0.0.0 cannot run" in said
-    fake("archsel", f'exec "{sys.executable}" -m archsel "$@"')
-    run("sh", "-c", said.splitlines()[-1])
+    cli("doctor", "env", "--fix", "--yes")
     assert run("env/bin/python", "-c", launch).stdout == "0\n"
     cli("doctor", "env")

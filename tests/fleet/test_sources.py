@@ -25,7 +25,7 @@ def test_the_answer_and_who_bounds_it():
     assert (report["spec"], report["cuda"], report["torch"], report["ok"]) == ("7.0;10.0", ["12.8", "12.9"], [], True)
     said = cli("fleet", "-", input=FILE).stdout
     assert all(text in said for text in ("no older, for B200", "no newer, for V100", "only cu128 (up to torch 2.10)"))
-    assert cli_json("fleet", "-", input=FILE.replace("B200", "H100"))["torch"] == ["cu126"]
+    assert cli_json("fleet", "-", input="NVIDIA H100, 580.95.05")["torch"] == ["cu130", "cu132", "cu134"]
 
 
 def test_with_no_one_toolkit_it_gives_the_fewest_builds():

@@ -1,0 +1,86 @@
+"""Which build of torch a cure names, and how it is written for each kind of environment."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from environments import put, torch_files
+from support import fatbin, write
+
+import archsel
+
+SITE = Path("env/lib/python3.11/site-packages")
+
+
+def with_torch(version, cuda, site=SITE, **companions):
+    write(site / "pip/__init__.py", "")
+    put(site, "torch", torch_files(version, cuda, libtorch_cuda=fatbin(200)), version)
+    for name, own in companions.items():
+        put(site, name, {f"{name}.py": b""}, own)
+
+
+def cure(gpu, environment="env"):
+    return archsel.doctor(environment, gpus=gpu).packages[0].gpus[0]
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda", "gpu", "pins", "said"),
+    [
+        ("2.7.1", "12.6", "RTX 5090@570", "2.7.1+cu128 0.22.1+cu128 2.7.1+cu128", ""),
+        ("2.11.0", "12.6", "RTX 5090@570", "2.11.0+cu128 0.26.0+cu128 2.11.0+cu128", ""),
+        ("2.12.1", "12.6", "RTX 5090@570", "2.12.1+cu129 0.27.1+cu129 2.11.0+cu129", ""),
+        ("2.12.0", "12.6", "RTX 5090@570", "2.12.1+cu129 0.27.1+cu129 2.11.0+cu129", "must then be built again"),
+        ("2.4.0", "12.1", "RTX 5090", "2.7.1+cu128 0.22.1+cu128 2.7.1+cu128", "build of 2.7.1"),
+        ("2.9.1", "12.6", "Thor", "2.9.1+cu130 0.24.1+cu130 2.9.1+cu130", ""),
+        ("2.11.0", "13.0", "K80", "2.7.1+cu118 0.22.1+cu118 2.7.1+cu118", "whose last torch is 2.7.1"),
+        ("2.16.0", "13.2", "GTX 1080", "2.14.1+cu126 0.29.1+cu126 2.11.0+cu126", "whose last torch is 2.14.1"),
+        ("2.19.0", "13.4", "T4", "2.19.0+cu132 0.29.1+cu132 2.11.0+cu132", "a guess"),
+    ],
+)
+def test_torch_moves_as_little_as_it_can(version, cuda, gpu, pins, said):
+    with_torch(version, cuda, torchvision="0.1.0", torchaudio="2.11.0")
+    found = cure(gpu)
+    asked = dict(word.split("==") for word in found.commands[-1] if "==" in word)
+    assert " ".join(asked[name] for name in ("torch", "torchvision", "torchaudio")) == pins
+    assert said in found.fix and (said or found.fix.splitlines()[0].endswith("build:"))
+
+
+def test_conda_gets_no_pip():
+    with_torch("2.8.0", "13.0")
+    write(SITE / "torch-2.8.0.dist-info/INSTALLER", "conda\n")
+    assert (cure("GTX 1080").commands, "pytorch=*=cuda129*" in cure("GTX 1080").fix) == ([], True)
+
+
+def test_a_managed_python_gets_no_command():
+    with_torch("2.8.0", "12.8")
+    write(SITE.parent / "EXTERNALLY-MANAGED", "")
+    assert (cure("GTX 1080").commands, "EXTERNALLY-MANAGED" in cure("GTX 1080").fix) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        {"url": "file:///gone", "dir_info": {}},
+        {"url": "https://example.org/k-1.0-py3-none-any.whl", "archive_info": {}},
+    ],
+)
+def test_a_source_that_is_gone_is_not_looked_for_on_the_index(origin):
+    info = put(SITE, "k", {"k.so": fatbin(90)}, metadata="Project-URL: Source, https://github.com/some/k/issues\n")
+    write(info / "direct_url.json", json.dumps(origin))
+    found = cure("A100")
+    assert (found.commands, found.fix.endswith(" git+https://github.com/some/k")) == ([], True)
+
+
+def test_windows(monkeypatch):
+    site = Path("python_embeded/Lib/site-packages")
+    with_torch("2.11.0", "12.6", site), put(site, "k", {"k.pyd": fatbin(200)})
+    write("python_embeded/python.exe", ""), write("python_embeded/python312._pth", "")
+    for module in ("doctor.torch_cures", "doctor.rebuild", "shell"):
+        __import__(f"archsel.{module}")
+        monkeypatch.setattr(sys.modules[f"archsel.{module}"], "sys", type("Windows", (), {"platform": "win32"}))
+    torch, other = (found.gpus[0] for found in archsel.doctor(site, gpus="RTX 5090@575").packages)
+    python = [str(Path("python_embeded/python.exe").absolute()), "-s", "-m", "pip", "install"]
+    assert torch.commands[0][:6] == [*python, "torch==2.11.0+cu128"]
+    assert (other.commands[0][:5], other.variables["TORCH_CUDA_ARCH_LIST"]) == (python, "12.0")
+    assert Path(other.variables["DIST_EXTRA_CONFIG"]).is_file()

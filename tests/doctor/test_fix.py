@@ -1,0 +1,203 @@
+"""`doctor --fix` with the real pip and the real uv, against an index in a folder."""
+
+import json
+import os
+import pty
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from environments import listed, publish, shared, torch_files, venv, versions
+from support import KERNEL, NVCC, dumped, fatbin, run, write
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="run needs Linux")]
+
+WITH_OWN_INDEX = """import pathlib
+from archsel.cli import main
+from archsel.doctor import torch_cures
+torch_cures.INDEX = pathlib.Path("whl").absolute().as_uri()
+main()"""
+# As old projects do, it names its own target, and takes what lies in its build folder for up to date.
+SETUP = """import os, subprocess, setuptools
+from setuptools.command.build_ext import build_ext
+class Build(build_ext):
+    def build_extension(self, extension):
+        path = self.get_ext_fullpath(extension.name)
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        if not os.path.exists(path):
+            flags = ["-shared", "-Xcompiler=-fPIC", "-gencode=arch=compute_80,code=sm_80"]
+            subprocess.check_call(["nvcc", *flags, "k.cu", "-o", path])
+modules = [setuptools.Extension("kern", ["k.cu"])]
+setuptools.setup(name="kern", version="{version}", ext_modules=modules, cmdclass={{"build_ext": Build}})
+"""
+
+
+class Environment:
+    def __init__(self, tool):
+        self.site, self.uv = venv("env", "--upgrade" if tool == "pip" else "--without-pip"), shutil.which("uv")
+        if tool == "uv" and not self.uv:
+            pytest.skip("needs uv")
+
+    def install(self, *arguments):
+        has_pip = (self.site / "pip").is_dir()
+        start = ["env/bin/python", "-m", "pip", "install"] if has_pip else [self.uv, "pip", "install", "-p", "./env"]
+        run(*start, *arguments)
+
+
+@pytest.fixture(params=["pip", "uv"])
+def env(request, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    index = Path("pypi").absolute().as_uri()
+    settings = {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": index, "UV_INDEX_URL": index, "UV_NO_CONFIG": "1"}
+    path = [os.path.dirname(sys.executable), os.path.dirname(NVCC), os.environ["PATH"]]
+    for name, value in {**settings, "PATH": os.pathsep.join(path), "UV_NO_CACHE": "1"}.items():
+        monkeypatch.setenv(name, value)
+    return Environment(request.param)
+
+
+def doctor(*options, gpu="H100", **more):
+    return run(sys.executable, "-c", WITH_OWN_INDEX, "doctor", "env", "--gpu", gpu, *options, **more)
+
+
+def fix_moves(env, gpu="H100"):
+    before = versions(env.site)
+    doctor(gpu=gpu, expect=1)
+    assert json.loads(doctor("--fix", "--yes", "--json", gpu=gpu).stdout)["ok"]
+    doctor(gpu=gpu)
+    after = versions(env.site)
+    return {name: after.get(name) for name in before | after if before.get(name) != after.get(name)}
+
+
+def publish_torch():
+    for index, local, cuda, target, cublas in [
+        ("pypi", "", "12.8", 70, "12.8"),
+        ("whl/cu126", "+cu126", "12.6", 50, "12.6"),
+    ]:
+        (
+            publish(index, "nvidia-cublas-cu12", cublas),
+            publish(index, "numpy", "1.26.4"),
+            publish(index, "numpy", "2.3.0"),
+        )
+        for torch, vision in [("2.8.0", "0.23.0"), ("2.11.0", "0.26.0")]:
+            files = torch_files(torch + local, cuda, libtorch_cuda=fatbin(target))
+            publish(index, "torch", torch + local, files, [f"nvidia-cublas-cu12=={cublas}"])
+            publish(index, "torchvision", vision + local, requires=[f"torch=={torch}", "numpy"])
+            publish(index, "torchaudio", torch + local)
+
+
+def test_another_build_of_torch(env):
+    publish_torch()
+    env.install("torch==2.8.0", "torchvision==0.23.0", "torchaudio==2.8.0", "numpy==1.26.4")
+    assert fix_moves(env, "GTX 1080") == {
+        "torch": "2.8.0+cu126",
+        "torchvision": "0.23.0+cu126",
+        "torchaudio": "2.8.0+cu126",
+        "nvidia_cublas_cu12": "12.6",
+    }
+
+
+def test_the_libraries_that_torch_pins_and_the_torchaudio_that_goes_with_it(env):
+    c10 = shared("namespace c10 { void old() {} }", "-Wl,-soname,libc10.so", name="libc10.so")
+    for version, source in [("1.0", ""), ("2.0", 'extern "C" void ncclNew() {}')]:
+        library = shared(source, "-Wl,-soname,libnccl.so.2", name="libnccl.so.2")
+        publish("pypi", "nvidia-nccl", version, {"nvidia/libnccl.so.2": library})
+    cuda = shared('extern "C" void ncclNew();\nvoid f() { ncclNew(); }', "-lc10", "-l:libnccl.so.2")
+    publish(
+        "pypi", "torch", "2.8.0", torch_files("2.8.0", "12.8", libc10=c10, libtorch_cuda=cuda), ["nvidia-nccl==2.0"]
+    )
+    for version, name in [("2.8.0", "old"), ("2.11.0", "young")]:
+        module = shared(f"namespace c10 {{ void {name}(); }}\nvoid f() {{ c10::{name}(); }}", "-lc10")
+        publish("pypi", "torchaudio", version, {"torchaudio/_C.so": module})
+    env.install("--no-deps", "torch", "torchaudio", "nvidia-nccl==1.0")
+    assert fix_moves(env) == {"nvidia_nccl": "2.0", "torchaudio": "2.8.0"}
+
+
+def project(version="1.0", folder="project"):
+    write(f"{folder}/k.cu", KERNEL), write(f"{folder}/setup.py", SETUP.format(version=version))
+    write(
+        f"{folder}/pyproject.toml", '[build-system]\nrequires = ["setuptools"]\nbuild-backend = "setuptools.build_meta"'
+    )
+    if not os.path.exists("pypi/setuptools"):
+        top = Path(find_spec("setuptools").origin).parent.parent
+        (info,) = top.glob("setuptools-*.dist-info")
+        folders = (top / name for name in ("setuptools", "_distutils_hack"))
+        paths = [
+            top / "distutils-precedence.pth",
+            info / "entry_points.txt",
+            *(p for f in folders for p in f.rglob("*")),
+        ]
+        files = {str(p.relative_to(top)): p.read_bytes() for p in paths if p.is_file() and p.suffix != ".pyc"}
+        publish("pypi", "setuptools", info.stem.partition("-")[2], files)
+    return f"./{folder}"
+
+
+@pytest.mark.parametrize("how", [[], ["-e"]], ids=["plain", "editable"])
+def test_a_package_from_a_folder_is_built_afresh(how, env):
+    env.install(*how, project())
+    assert fix_moves(env) == {}
+    assert "sm_90" in dumped(next((Path("project") if how else env.site).glob("kern*.so")))
+
+
+def test_a_package_from_the_index_keeps_its_version(env):
+    for version in ("0.9", "1.0", "1.1"):
+        project(version, f"kern-{version}")
+        listed(shutil.make_archive(f"pypi/kern/kern-{version}", "gztar", base_dir=f"kern-{version}"))
+    env.install("kern==1.0")
+    assert fix_moves(env) == {}
+    assert "sm_90" in dumped(next(env.site.glob("kern*.so")))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [("project/k.cu", "broken"), ("project/setup.py", SETUP.format(version="2.0"))],
+    ids=["broken", "moved on"],
+)
+def test_a_rebuild_that_fails_leaves_the_package(change, env):
+    env.install(project())
+    (module,) = env.site.glob("kern*.so")
+    before = module.read_bytes(), versions(env.site)
+    write(*change)
+    assert "warning[cure-failed]" in doctor("--fix", "--yes", expect=1).stderr
+    assert (module.read_bytes(), versions(env.site)) == before
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_a_rebuild_that_loses_the_kernels_does_not_pass(env):
+    env.install(project())
+    write("project/k.cu", "int no_kernel;")
+    assert "kern has no GPU code any more" in doctor("--fix", "--yes", expect=1).stdout
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_nothing_is_changed_or_fetched_without_consent(env):
+    publish_torch()
+    env.install("torch==2.8.0")
+    assert "--yes" in doctor("--fix", gpu="GTX 1080", input="y\n", expect=2).stderr
+    for answer, status, version in [(b"n\n", 1, "2.8.0"), (b"y\n", 0, "2.8.0+cu126")]:
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, answer)
+        doctor("--fix", gpu="GTX 1080", stdin=terminal, expect=status)
+        assert versions(env.site)["torch"] == version
+    publish("pypi", "kern", "1.0", {"kern.so": fatbin(90)})
+    env.install("kern")
+    said = doctor("--fix", "--yes", gpu="GTX 1080@470", expect=1, env={"ARCHSEL_CHANNEL": "/nowhere"}).stderr
+    assert "archsel: running archsel run" not in said
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_this_machines_gpu_stays_served(env, fake):
+    env.install(project())
+    fake("nvidia-smi", "echo 'NVIDIA A100, 8.0, 580.95'")
+    doctor("--fix", "--yes")
+    assert {"sm_80", "sm_90"} <= set(dumped(next(env.site.glob("kern*.so"))))
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_a_venv_with_neither_pip_nor_uv(env, monkeypatch):
+    publish_torch()
+    env.install("torch==2.8.0")
+    monkeypatch.setenv("PATH", os.pathsep.join(f for f in os.get_exec_path() if not shutil.which("uv", path=f)))
+    assert fix_moves(env, "GTX 1080")["torch"] == "2.8.0+cu126"
