@@ -86,8 +86,7 @@ def candidates(name: str) -> tuple[Gpu, ...]:
     if _OTHER_MAKERS.intersection(words):
         return ()
     marks = _MARKS.intersection(words)
-    cores, others = _cores([word for word in words if word not in marks])
-    unknown = [word for word in others if not _NOISE.fullmatch(word) and word not in _MEMORY_SIZES]
+    cores, unknown = _cores([word for word in words if word not in marks])[0], strange_words(name)
     if not cores:
         generations = [] if unknown else sorted(marks.intersection(_GENERATIONS))
         members = ((number, word) for word in generations for number in sorted(_GENERATIONS[word] - catalog.TEGRA))
@@ -98,6 +97,12 @@ def candidates(name: str) -> tuple[Gpu, ...]:
     if {"LAPTOP", "MOBILE", "NOTEBOOK"}.intersection(words):
         cores = [f"{core}M" if f"{core}M" in _by_core() else core for core in cores]
     return tuple(dict.fromkeys(gpu for core in cores for gpu in _narrowed(core, marks)))
+
+
+def strange_words(name: str) -> list[str]:
+    """Those that are no part of a GPU's name."""
+    _, others = _cores([word for word in _words(name) if word not in _MARKS])
+    return [word for word in others if not _NOISE.fullmatch(word) and word not in _MEMORY_SIZES]
 
 
 def _words(name: str) -> list[str]:

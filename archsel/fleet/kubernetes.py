@@ -5,16 +5,21 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
-from ..diagnostics import ArchselError, Remedy, note
+from ..cuda import models
+from ..diagnostics import ArchselError, Remedy
 from ..text import listed
 from . import client
-from .model import Read, Sighting, driver_in, identified
+from .model import Read, Sighting, driver_in, identified, passed_over
 
 LISTING = ("kubectl", "get", "nodes", "-o", "json")
 
 _NVIDIA = "nvidia.com/"
+_OF_OTHERS = r"amd\.com/|gpu\.intel\.com/|habana\.ai/"
+_NETWORK = r"(?i)hostdev|sriov|roce|rdma|mlnx|mellanox|nic|^ib|_ib|vf"  # NVIDIA makes network cards too
+_UNITS = {"": 1, "m": 0.001, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30}
 _MODEL_LABELS = (
     "nvidia.com/gpu.product",
     "cloud.google.com/gke-accelerator",
@@ -51,12 +56,14 @@ def read(source: str, text: str, is_whole: bool = True) -> Read:
         if others := {node.get("kind", "Node") for node in nodes} - {"Node"}:
             raise ValueError(f"it lists {listed(sorted(others))}")
         found = [_sighting(node) for node in nodes]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         help = Remedy.of("save the output of this", LISTING)
         raise ArchselError("faulty-file", f"{source} is no list of Kubernetes nodes ({error})", help) from None
+    if not nodes:
+        doubt = "a kubectl without the right to list nodes prints an empty list too"
+        raise ArchselError("no-gpu", f"{source} has no node with an NVIDIA GPU", doubt)
     foreign = [each for each in found if isinstance(each, str)]
-    notes = [note("other-gpu", f"passed over {listed(foreign)}, whose GPUs are not NVIDIA's")] if foreign else []
-    return Read([each for each in found if isinstance(each, Sighting)], notes)
+    return Read([each for each in found if isinstance(each, Sighting)], passed_over(foreign))
 
 
 def _sighting(node: Mapping[str, Any]) -> Sighting | str | None:
@@ -64,20 +71,38 @@ def _sighting(node: Mapping[str, Any]) -> Sighting | str | None:
     metadata = node["metadata"]
     name, labels = str(metadata["name"]), metadata.get("labels") or {}
     capacity = (node.get("status") or {}).get("capacity") or {}
-    offered = [
-        int(count) for key, count in capacity.items() if key.startswith(_NVIDIA) and ("gpu" in key or "mig" in key)
-    ]
+    offered = {key: _quantity(str(count)) for key, count in capacity.items() if _maker(key) == "nvidia"}
     told = {key: labels[key] for key in _WATCHED.intersection(labels)}
-    if not offered and ("amd.com/gpu" in capacity or any(told.get(key, "nvidia") != "nvidia" for key in _MAKER_LABELS)):
-        return name
-    if not offered and all(value != _PRESENT_LABELS.get(key, value) for key, value in told.items()):
-        return None
-    model = next((told[key] for key in _MODEL_LABELS if key in told), "")
+    if not offered:
+        if "other" in map(_maker, capacity) or any(told.get(key, "nvidia") != "nvidia" for key in _MAKER_LABELS):
+            return name
+        if all(value != _PRESENT_LABELS.get(key, value) for key, value in told.items()):
+            return None
+    renamed = (key.partition("/")[2] for key in offered if models.candidates(key.partition("/")[2]))
+    model = next((told[key] for key in _MODEL_LABELS if key in told), "") or next(renamed, "")
     major, minor = labels.get("nvidia.com/gpu.compute.major"), labels.get("nvidia.com/gpu.compute.minor")
-    gpu = identified(model, f"{major}.{minor}")
     text = model or labels.get("node.kubernetes.io/instance-type", "no label names the model")
-    count = int(labels.get("nvidia.com/gpu.count") or 0) or sum(offered) or 1
-    return Sighting(name, text, gpu, driver_in(_driver(labels, metadata.get("annotations") or {})), count)
+    cards = _quantity(labels.get("nvidia.com/gpu.count") or "0")
+    are_slices = "-MIG-" in model or (not cards and any("/mig-" in key for key in offered))
+    driver = driver_in(_driver(labels, metadata.get("annotations") or {}))
+    count = cards or sum(offered.values()) or 1
+    return Sighting(name, text, identified(model, f"{major}.{minor}"), driver, count, are_slices)
+
+
+@cache
+def _maker(resource: str) -> str:
+    """A cluster may rename NVIDIA's resource, or share GPUs under a scheduler's own. Empty for what is no GPU."""
+    if re.match(_OF_OTHERS, resource):
+        return "other"
+    if resource.startswith(_NVIDIA):
+        return "" if re.search(_NETWORK, resource.removeprefix(_NVIDIA)) else "nvidia"
+    return "nvidia" if re.search("/.*(?:gpu|cuda)", resource) else ""
+
+
+@cache
+def _quantity(text: str) -> int:
+    digits = text.rstrip("".join(_UNITS))
+    return int(float(digits) * _UNITS[text[len(digits) :]])
 
 
 def _driver(labels: Mapping[str, str], annotations: Mapping[str, str]) -> str:

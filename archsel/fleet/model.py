@@ -10,8 +10,9 @@ from ..cuda import catalog, models
 from ..cuda.drivers import Driver, parse_driver
 from ..cuda.machines import Gpu, Machine
 from ..cuda.targets import Arch
-from ..diagnostics import ArchselError, Diagnostic
+from ..diagnostics import ArchselError, Diagnostic, note
 from ..spec.numbers import parse_number
+from ..text import listed
 
 MAX_BYTES = 256 << 20  # of one source
 CLIENT_TIMEOUT = 60.0
@@ -25,6 +26,7 @@ class Sighting(NamedTuple):
     gpu: Gpu | None
     driver: Driver | None = None
     gpus: int = 1
+    are_slices: bool = False  # of MIG, and nothing says how many cards they are cut from
 
 
 class Read(NamedTuple):
@@ -57,11 +59,19 @@ class Fleet(NamedTuple):
             for key, group in groups.items()
         ]
         kinds.sort(key=lambda kind: (kind.machine.gpu, kind.machine.driver or ()))
-        return cls(kinds, unknown, [remark for read in reads for remark in read.notes])
+        notes = [remark for read in reads for remark in read.notes]
+        if sliced := [each.node for group in groups.values() for each in group if each.are_slices]:
+            message = f"the count for {listed(dict.fromkeys(sliced), 3)} is of MIG slices, and not of whole GPUs"
+            notes.append(note("mig-slices", message))
+        return cls(kinds, unknown, notes)
 
     @property
     def machines(self) -> list[Machine]:
         return [kind.machine for kind in self.kinds]
+
+
+def passed_over(nodes: Sequence[str]) -> list[Diagnostic]:
+    return [note("other-gpu", f"passed over {listed(nodes)}, whose GPUs are not NVIDIA's")] if nodes else []
 
 
 @cache

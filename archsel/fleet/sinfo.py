@@ -11,13 +11,17 @@ from ..cuda import models
 from ..cuda.machines import Gpu
 from ..diagnostics import ArchselError, Place, Remedy
 from ..text import quoted
-from .model import Read, Sighting, identified
+from . import hostlist
+from .model import Read, Sighting, identified, passed_over
 
 FORMAT = "%N|%P|%G|%f|%T"
-LISTING = ("sinfo", "-h", "-N", "-o", FORMAT)
+LISTING = ("sinfo", "-N", "-h", "-o", FORMAT)
+MAX_NODES = 1_000_000  # that ranges may come to
 
 _CAPABILITY_FEATURE = r"(?i)(gpu|cuda)?[_-]?(cc|sm|compute[_-]?cap)[:_=-]?(?P<number>[0-9]{1,3}([._][0-9])?)"
 _MIG_PROFILE = r"([0-9]c\.)?[0-9]g\.[0-9]+gb.*"
+_OF_OTHERS = r"(?i)(?<![a-z])(?:mi[0-9]{2,3}[ax]?|gfx[0-9]\w+|instinct|radeon|gaudi[0-9]?|pvc|max_?1[0-9]{3})(?![a-z])"
+_HEADINGS = (("NODELIST", "HOSTNAMES"), ("PARTITION",), ("GRES",), ("AVAIL_FEATURES", "ACTIVE_FEATURES"), ("STATE",))
 
 
 class Resource(NamedTuple):
@@ -26,6 +30,8 @@ class Resource(NamedTuple):
     type: str  # may be empty
     gpus: int
     gpu: Gpu | None
+    is_nvidias: bool  # or may be
+    are_slices: bool
 
 
 class Node(NamedTuple):
@@ -34,37 +40,75 @@ class Node(NamedTuple):
     gres: str
     features: str
     state: str
+    cluster: str = ""  # only where an earlier one has the same name
 
     @property
     def resources(self) -> tuple[Resource, ...]:
         return _resources(self.gres, self.features)
 
     def sighting(self, resource: Resource) -> Sighting:
-        return Sighting(
-            self.name, "" if resource.gpu else f"{self.gres} {self.features}".strip(), resource.gpu, None, resource.gpus
-        )
+        name = f"{self.name} in {self.cluster}" if self.cluster else self.name
+        text = "" if resource.gpu else f"{self.gres} {self.features}".strip()
+        return Sighting(name, text, resource.gpu, None, resource.gpus, resource.are_slices)
 
 
 def recognises(text: str) -> bool:
-    return bool(re.search(r"^[^|\n,]+(\|[^|\n]*){4}$", text[:100_000], re.M))
+    header, row = r"(?=.*\b(?:NODELIST|HOSTNAMES)\b)[A-Z].*\|.*", r"[\w\[\],.-]+ *(?:\|[^|\n]*){4}"
+    return bool(re.search(rf"^ *(?:{header}|{row})$", text[:100_000], re.M))
 
 
 def nodes(source: str, text: str) -> list[Node]:
-    """sinfo gives a row for each node and partition."""
-    found: dict[str, Node] = {}
-    for number, line in enumerate(text.splitlines(), 1):
-        fields = line.strip().replace("(null)", "").split("|")
-        if len(fields) == 5 and fields[0] != "NODELIST":
-            name, partition, gres, features, state = map(str.strip, fields)
-            found.setdefault(name, Node(name, [], gres, features, state)).partitions.append(partition.rstrip("*"))
-        elif len(fields) != 5 and line.strip() and not line.startswith(("sinfo: warning", "CLUSTER:", "#")):
+    """sinfo gives a row for each node and partition. Two clusters may each have a node of one name."""
+    found, latest = list[Node](), dict[str, tuple[str, Node]]()
+    for cluster, (names, partition, gres, features, state) in _rows(source, text):
+        partition = partition.rstrip("*")
+        for name in hostlist.expanded(names, MAX_NODES - len(found)) if "[" in names or "," in names else [names]:
+            its_cluster, node = latest.get(name, ("", None))
+            if not node or (its_cluster, node.gres) != (cluster, gres) or partition in node.partitions:
+                node = Node(name, [], gres, features, state, (cluster or "another cluster") if node else "")
+                latest[name] = cluster, node
+                found.append(node)
+            node.partitions.append(partition)
+    return found
+
+
+def _rows(source: str, text: str) -> Iterator[tuple[str, list[str]]]:
+    """Each with its cluster, and its fields in the order of FORMAT."""
+    cluster, places, width = "", None, len(_HEADINGS)
+    for number, line in enumerate(text.replace("(null)", "").splitlines(), 1):
+        fields = line.split("|")
+        if " " in line or "\t" in line:
+            fields = [field.strip() for field in fields]
+        if "GRES" in fields:
+            places = [next((fields.index(word) for word in words if word in fields), -1) for words in _HEADINGS]
+            width = len(fields)
+        elif line.startswith("CLUSTER:"):
+            cluster = line.partition(":")[2].strip()
+        elif len(fields) == width and _is_row(row := [[*fields, ""][at] for at in places] if places else fields):
+            yield cluster, row
+        elif line.strip() and not line.startswith(("sinfo: warning", "#")):
             help = Remedy.of("save the output of this", LISTING)
             raise ArchselError("faulty-file", f"{quoted(line)} is no row of sinfo's", help, place=Place(source, number))
-    return list(found.values())
+
+
+def _is_row(fields: list[str]) -> bool:
+    """Other columns, or the same in another order, would be misread."""
+    return bool(fields[0]) and fields[0] != "NODELIST" and _fits(fields[1], fields[2], fields[4])
+
+
+@cache
+def _fits(partition: str, gres: str, state: str) -> bool:
+    return ":" not in partition + state and (not gres or ":" in gres or gres == "gpu")
 
 
 def read(source: str, text: str) -> Read:
-    return Read([node.sighting(resource) for node in nodes(source, text) for resource in node.resources])
+    every = nodes(source, text)
+    sightings = [node.sighting(resource) for node in every for resource in node.resources if resource.is_nvidias]
+    kinds = {(node.gres, node.features) for node in every}
+    others = {kind for kind in kinds if not all(resource.is_nvidias for resource in _resources(*kind))}
+    return Read(
+        sightings, passed_over([node.name for node in every if others and (node.gres, node.features) in others])
+    )
 
 
 @cache  # a cluster has many nodes and few kinds
@@ -80,8 +124,16 @@ def _resources(gres: str, features: str) -> tuple[Resource, ...]:
         elif not models.only_one(choices) and not typed:  # beside a known model, the features could be describing that
             numbers = {gpu.capability for gpu in from_features}
             choices = [gpu for gpu in choices if gpu.capability in numbers] if choices else from_features
-        resources.append(Resource(type, count, models.only_one(choices)))
+        is_others = _is_another_makers(type, features if not from_features else "")
+        resources.append(
+            Resource(type, count, models.only_one(choices), not is_others, bool(re.search(_MIG_PROFILE, type)))
+        )
     return tuple(resources)
+
+
+def _is_another_makers(type: str, features: str) -> bool:
+    """Among the features, amd and intel are the processor's."""
+    return bool(re.match("(?i)amd|intel", type) or re.search(_OF_OTHERS, type or features))
 
 
 def _gpu_items(gres: str) -> Iterator[tuple[str, int]]:

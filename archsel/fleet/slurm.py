@@ -54,7 +54,7 @@ def _listing() -> str:
 def kinds() -> list[NodeKind]:
     found: dict[object, NodeKind] = {}
     for node in sinfo.nodes("sinfo", _listing()):
-        for resource in node.resources:
+        for resource in (each for each in node.resources if each.is_nvidias):
             key = (resource.type, resource.gpu or node.features)
             found.setdefault(key, NodeKind([])).members.append((node, resource))
     return list(found.values())
@@ -99,7 +99,6 @@ def probed(srun_args: Sequence[str]) -> Read:
             notes.append(not_tested(kind, outcome))
         for node, resource in kind.members:
             sighting = node.sighting(resource)
-            sightings += [sighting._replace(gpu=gpu, driver=driver) for gpu, driver in sorted(seen, key=str)] or [
-                sighting
-            ]
+            reported = [sighting._replace(gpu=gpu, driver=driver) for gpu, driver in sorted(seen, key=str)]
+            sightings += reported or [sighting]
     return Read(sightings, notes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Sequence
 
@@ -10,6 +11,20 @@ from ..diagnostics import ArchselError, Remedy
 from ..text import listed
 from . import file, kubernetes, sinfo, slurm, smi
 from .model import MAX_BYTES, Fleet, Read
+
+# How each looks, what it is, and the command to use in its place.
+_NOT_READ = (
+    (r"^NodeName=", "the output of scontrol", sinfo.LISTING),
+    (r"^(?:PARTITION|NODELIST|HOSTNAMES)\b|\sgpu:\S*[0-9]", "another listing of sinfo's", sinfo.LISTING),
+    (r"^\S+ +(?:up|down|drain|inact) +(?:infinite|[0-9:-]+) ", "another listing of sinfo's", sinfo.LISTING),
+    (
+        r"NVIDIA-SMI [0-9]|NVSMI LOG|<nvidia_smi_log>|^\| +[0-9]+ +\w.* O(?:n|ff) +\|",
+        "nvidia-smi's report",
+        smi.LISTING,
+    ),
+    (r"^\S+ (?:3D|VGA compatible) controller", "the output of lspci", smi.LISTING),
+    (r"^NAME +STATUS |^Roles: ", "another listing of kubectl's", kubernetes.LISTING),
+)
 
 
 def load(sources: Sequence[str], probe: bool = False, srun_args: Sequence[str] = ()) -> Fleet:
@@ -21,7 +36,7 @@ def load(sources: Sequence[str], probe: bool = False, srun_args: Sequence[str] =
         else:
             reads.append(kubernetes.ask() if source == "kubernetes" else _saved(source))
         if not reads[-1].sightings:
-            help = "a kubectl without the right to list nodes prints an empty list too" if source != "slurm" else ""
+            help = "; ".join(remark.message for remark in reads[-1].notes)
             raise ArchselError("no-gpu", f"{source} has no node with an NVIDIA GPU", help)
     return Fleet.of(reads)
 
@@ -47,9 +62,26 @@ def _saved(path: str) -> Read:
         raise ArchselError("missing-file", f"cannot read {source}: {error.strerror}", help) from None
     if len(data) > MAX_BYTES:
         raise ArchselError("too-large", f"{source} is larger than {MAX_BYTES >> 20} MB")
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    return _by_shape(source, data.decode(json.detect_encoding(data), errors="replace"), data)
+
+
+def _by_shape(source: str, text: str, data: bytes) -> Read:
+    if "```" in text or "~~~" in text:  # it was pasted from Markdown
+        text = re.sub(r"(?m)^[ \t]*(?:```|~~~)[\w`~-]*[ \t\r]*$", "", text)
+        data = text.encode()
     if file.recognises(text):
         return file.read(source, data)
-    if text.lstrip().startswith(("{", "apiVersion:")):
+    if re.match(r"\s*(?:\{|apiVersion:)", text):
         return kubernetes.read(source, text)
-    return sinfo.read(source, text) if sinfo.recognises(text) else smi.read(source, text)
+    if sinfo.recognises(text):
+        return sinfo.read(source, text)
+    for pattern, what, listing in _NOT_READ:
+        if re.search(pattern, text[:100_000], re.M):
+            help = Remedy.of("save the output of this instead", listing)
+            raise ArchselError("faulty-file", f"{source} looks like {what}, which archsel does not read", help)
+    if found := smi.read(source, text):
+        return found
+    ways = [
+        Remedy.of("save the output of this", listing) for listing in (smi.LISTING, sinfo.LISTING, kubernetes.LISTING)
+    ]
+    raise ArchselError("faulty-file", f"{source} is none of the kinds of file that describe a fleet", ways)

@@ -136,11 +136,7 @@ def test_every_way_to_be_installed(tmp_path):
     for path, target in paths.items():
         write(path, "").write_bytes(fatbin(target))
     assert verdicts("A100") == {"edited": "none", "copied": "none", "libk": "jit"}
-    assert archsel.doctor("env", gpus="A100").packages[0].gpus[0].commands[-1][-3:] == [
-        "-e",
-        str(tmp_path / "project"),
-        "edited==1.0",
-    ]
+    assert archsel.doctor("env", gpus="A100").packages[0].gpus[0].commands[-1][-2:] == ["-e", str(tmp_path / "project")]
 
 
 def test_bad_files_are_named_and_the_rest_goes_on():

@@ -164,3 +164,84 @@ def test_the_first_released_fleet_file_opens():
         (86, None, 1),
         (100, "580", 1),
     ]
+
+
+ROW = "NVIDIA A100-SXM4-40GB, 535.104.05"
+A100 = (80, "535.104.05", 1)
+
+
+@pytest.mark.parametrize(
+    ("saved", "expected"),
+    [
+        (f"node1\t{ROW}", [A100]),
+        (f"node1;{ROW}", [A100]),
+        (f"{ROW};;", [A100]),
+        (f'"{ROW}";;', [A100]),
+        ("name,\tdriver_version\n" + ROW.replace(" 5", "\t5"), [A100]),
+        (f"```csv\n{ROW}\n```", [A100]),
+        (f"a100-01\n{ROW}", [A100]),
+        (f"v100\n{ROW}", [A100]),
+        ("name\nv100-01\nNVIDIA A100", [(80, None, 1)]),
+        ("v100, A100-SXM4-40GB, 535.104.05, N/A, 30C", [A100]),
+        (f"# inventory\nn1\n{ROW}", [A100]),
+        (f"n1\n{ROW}\nn2\nn3\n{ROW}\nn4", [(80, "535.104.05", 2), "n2", "n4"]),
+        (f"==> n1 <==\n==> n2 <==\n{ROW}", [A100, "n1"]),
+        (f"{ROW}\nssh: connect to host v100-03 port 22: No route to host", [A100, "source:2"]),
+        (f"ssh: Could not resolve hostname t4\nname, driver_version\n{ROW}", [A100, "source:1"]),
+        (f"{ROW}\nNVIDIA driver is not loaded on v100-03", [A100, "source:2"]),
+        (f"{ROW}\nTesla T4 535.104.05", [A100, "source:2"]),
+        ("GPU 0: NVIDIA A100 (UUID: GPU-1a)\n  MIG 1g.5gb Device 0: (UUID: MIG-2b)", [(80, None, 1)]),
+        ("gpu[01-15,20],x[1-2]y[8-10]|p|gpu:v100:4|(null)|idle", [(70, None, 88)]),
+        ("CLUSTER: a\nn|p|gpu:h100:8||idle\nCLUSTER: b\nn|q|gpu:h100:8||idle", [(90, None, 16)]),
+        ("n|p|gpu:h100:8||idle\nn|p|gpu:v100:4||idle", [(70, None, 4), (90, None, 8)]),
+        ("STATE|NODELIST|CPUS|GRES\nidle|n|8|gpu:v100:4", [(70, None, 4)]),
+        (
+            "a|p|gpu:t4:1|amd|idle\nb|p|gpu:mi250:8||idle\nc|p|gpu:8|mi300x|idle\nd|p|gpu:1|amd|idle",
+            [(75, None, 1), "d"],
+        ),
+        (f"```yaml\n{FILE}```\n", [(70, "535.104.05", 16), (100, "580", 1)]),
+    ],
+)
+def test_every_node_is_counted_listed_or_passed_over(saved, expected):
+    assert kinds(saved) == expected
+
+
+@pytest.mark.parametrize(
+    ("saved", "command"),
+    [
+        ("NodeName=gpu01 Arch=x86_64\n   Gres=gpu:v100:4(S:0-1)", "sinfo"),
+        ("PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\nv100*  up infinite 2 idle a100-[1-2]", "sinfo"),
+        ("v100*  up infinite 2 idle a100-[1-2]", "sinfo"),
+        ("n1 gpu:v100:4", "sinfo"),
+        ("n1|gpu|idle|gpu:v100:4|(null)", "sinfo"),
+        ("|   0  Tesla T4         On  |   00000000:07:00.0 Off |\n| N/A   30C    P0 |", "nvidia-smi"),
+        ("NAME   STATUS   ROLES\na100   Ready    <none>", "kubectl"),
+    ],
+)
+def test_a_listing_that_is_not_read_names_the_command_that_is(saved, command):
+    assert refusal(kinds, saved).diagnostic.to_dict()["commands"][0][0] == command
+
+
+def test_a_range_past_the_limit_is_refused_at_once():
+    assert refusal(kinds, "n[1-999999]x[1-999999]|p|gpu:t4:1||idle").code == "too-large"
+
+
+@pytest.mark.parametrize(
+    ("capacity", "labels", "expected", "notes"),
+    [
+        ({"nvidia.com/gpu": "1k"}, {"gpu.product": "Tesla-T4"}, [(75, None, 1000)], []),
+        ({"nvidia.com/a100": "2", "nvidia.com/hostdev": "8"}, {}, [(80, None, 2)], []),
+        ({"volcano.sh/vgpu-number": "2"}, {}, ["n"], []),
+        (
+            {"nvidia.com/gpu": "56"},
+            {"gpu.product": "A100-MIG-1g.5gb", "gpu.count": "56"},
+            [(80, None, 56)],
+            ["mig-slices"],
+        ),
+    ],
+)
+def test_kubernetes_resources(capacity, labels, expected, notes):
+    labels = {f"nvidia.com/{key}": value for key, value in labels.items()}
+    node = {"metadata": {"name": "n", "labels": labels}, "status": {"capacity": capacity}}
+    assert kinds(json.dumps({"items": [node]})) == expected
+    assert [note.code for note in sources.load(["source"]).notes] == notes

@@ -1,0 +1,116 @@
+"""One line of nvidia-smi's CSV. A model is read only from the model's field."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from ..cuda import models
+from ..cuda.drivers import Driver
+from ..cuda.machines import Gpu
+from .model import driver_in, identified
+
+BRAND = re.compile(r"(?i)(?:GPU [0-9]+: )?(?:NVIDIA|Tesla|Quadro|GeForce|GRID|TITAN)\b(?!-)")
+
+_HEADINGS = (
+    ("name", "gpu_name", "model", "gpu"),
+    ("compute_cap", "capability"),
+    ("driver_version", "driver"),
+    ("host", "hostname", "node"),
+)
+_MAY_BE_A_HEADER = re.compile("(?i)name|cap|model|driver")
+_LONGEST_LINE = 10_000
+_LOOKS = {
+    "driver": r"[3-9][0-9]{2}\.[0-9]{1,3}\.[0-9]{1,2}",
+    "short driver": r"(3[6-9]|[4-9][0-9])[0-9][.,](?!00)[0-9]{2,3}",
+    "capability": r"1?[0-9][.,][0-9]",
+    "state": r"P[0-9]|(GPU|MIG)-.*",  # P4 is a GPU too
+}
+
+
+class Columns(NamedTuple):
+    places: tuple[int, ...]  # of each of _HEADINGS, or -1
+    width: int
+
+
+class Row(NamedTuple):
+    gpu: Gpu | None = None
+    driver: Driver | None = None
+    node: str = ""
+    bad_driver: str = ""
+
+
+@lru_cache(maxsize=1024)  # a cluster has many rows and few kinds
+def read(line: str, columns: Columns | None) -> tuple[Columns | None, Row]:
+    """A header, or else a row."""
+    fields = _fields(line[:_LONGEST_LINE])
+    if _MAY_BE_A_HEADER.search(line) and (header := _columns(fields)):
+        return header, Row()
+    if columns and len(fields) == columns.width > 1:
+        name, capability, driver, node = (fields[place] if place >= 0 else "" for place in columns.places)
+    else:
+        name, capability, driver, node = _by_look(fields)
+    gpu, known = _gpu(name, capability), driver_in(driver)
+    return None, Row(gpu, known, node, "" if known or re.fullmatch(r"N/A|\[.*\]", driver) else driver)
+
+
+def _fields(line: str) -> list[str]:
+    """A shell or a spreadsheet may put its own separators beside the commas."""
+    if '"' in line:
+        separator = next((each for each in "\t;|" if each in line), ",")
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = re.split(r"[\t;|]", re.sub(r" *, *\t+|\t+ *,", ",", line) if "\t" in line else line)
+    fields = [field.strip() for cell in cells for field in _at_commas(cell, len(cells) > 1)]
+    while len(fields) > 1 and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def _at_commas(cell: str, is_one_of_several: bool) -> list[str]:
+    has_decimal_comma = is_one_of_several and "," in cell and re.fullmatch(r" *[0-9]+,[0-9]+( \w+)? *", cell)
+    return [cell] if has_decimal_comma else cell.split(",")
+
+
+def _columns(fields: Sequence[str]) -> Columns | None:
+    names = [re.sub(r"[\s-]+", "_", field.lower()) for field in fields]
+    places = tuple(next((names.index(word) for word in words if word in names), -1) for words in _HEADINGS)
+    return Columns(places, len(fields)) if max(places[:2]) >= 0 else None
+
+
+def _by_look(fields: Sequence[str]) -> tuple[str, str, str, str]:
+    """With no header. Power in watts can look like a driver."""
+    kinds: dict[str, list[str]] = {}
+    for field in fields:
+        kinds.setdefault(_look(field), []).append(field)
+    drivers, numbers = kinds.get("driver") or kinds.get("short driver", []), kinds.get("capability", [])
+    plain = kinds.get("model", [])
+    if not drivers and not numbers:  # a host may be called a100, and nvidia-smi writes capitals
+        plain = [field for field in plain if not field.islower()]
+    name = (kinds.get("brand") or plain[-1:] or [""])[0]
+    is_telling = len(numbers) == 1 and ("." in numbers[0] or not models.only_one(models.candidates(name)))
+    if not name and not drivers and len(fields) > 1:  # a number among other words may be anything
+        is_telling = False
+    is_host = (
+        len(fields) > 1 and name and fields[0] != name and re.fullmatch(r"(?!GPU-|P[0-9]$)[A-Za-z][\w.-]*", fields[0])
+    )
+    return name, numbers[0] if is_telling else "", " or ".join(drivers), fields[0] if is_host else ""
+
+
+@cache
+def _look(field: str) -> str:
+    if look := next((look for look, pattern in _LOOKS.items() if re.fullmatch(pattern, field)), ""):
+        return look
+    if BRAND.match(field):  # a name may have a word that archsel does not know, and a sentence has more
+        return "brand" if len(models.strange_words(field)) <= 1 or not models.candidates(field) else ""
+    is_model = re.search("[A-Za-z]", field) and models.candidates(field) and not models.strange_words(field)
+    return "model" if is_model else ""
+
+
+@cache
+def _gpu(name: str, capability: str) -> Gpu | None:
+    gpu = identified(name, capability)
+    return gpu and Gpu(gpu.capability, re.sub(r"^GPU [0-9]+: | \(UUID:.*", "", name))
