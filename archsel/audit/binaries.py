@@ -23,6 +23,7 @@ class FileAssessment(NamedTuple):
     failing: int  # containers with kernels that cannot run; counted only when the verdict is partial
     deciding: tuple[frozenset[Image], ...]  # the images of each kind of container that has the worst verdict
     gist: str = ""  # the part of the reason that other GPUs may share
+    has_empty_link: bool = False  # its device link fits this GPU, and took no kernels for it
 
     @property
     def has(self) -> list[Target]:
@@ -58,15 +59,15 @@ class Kernels:
     def __init__(self, binary: Binary) -> None:
         self.is_pool = not any_kernels(binary.registered)
         self._containers = binary.pool if self.is_pool else binary.registered
-        self._by_driver: dict[Driver | None, list[Kind]] = {}
+        self._kinds: dict[tuple[Driver | None, bool], list[Kind]] = {}
 
-    def kinds(self, driver: Driver | None = None) -> list[Kind]:
-        if driver not in self._by_driver:
+    def kinds(self, driver: Driver | None = None, on_orin: bool = False) -> list[Kind]:
+        if (driver, on_orin) not in self._kinds:
             groups = defaultdict(list)
-            for container in self._containers:
-                groups[container.images_for(driver), container.relocatable, container.device_linked].append(container)
-            self._by_driver[driver] = [Kind(*key, members) for key, members in groups.items()]
-        return self._by_driver[driver]
+            for each in self._containers:
+                groups[each.images_for(driver, on_orin), each.relocatable, each.device_linked].append(each)
+            self._kinds[driver, on_orin] = [Kind(*key, members) for key, members in groups.items()]
+        return self._kinds[driver, on_orin]
 
     @cached_property
     def targets(self) -> frozenset[Target]:
@@ -75,7 +76,7 @@ class Kernels:
 
     def assess(self, machine: Machine, spare_optional: bool = False) -> FileAssessment:
         """With `spare_optional`, optional code for other GPUs counts only in a file that has nothing else."""
-        kinds = self.kinds(machine.driver)
+        kinds = self.kinds(machine.driver, machine.capability == coverage.ORIN)
         if self.is_pool:
             images = frozenset(image for kind in kinds if kind.has_kernels for image in kind.images)
             found = coverage.assess(images, machine)
@@ -84,7 +85,8 @@ class Kernels:
         real = [each for each in judged if each.kind.has_kernels] or judged
         if spare_optional:
             real = [each for each in real if not _is_for_others(each.kind, machine)] or real
-        return _overall(real, machine)
+        overall = _overall(real, machine)
+        return overall._replace(has_empty_link=bool(overall.verdict) and _has_empty_link(kinds, machine))
 
     def shortfall(self, required: Iterable[Target]) -> tuple[list[Target], list[Target]]:
         """The required targets that no container with kernels holds, and those that only some hold."""
@@ -106,6 +108,15 @@ def holds(targets: Iterable[Target], wanted: Target) -> bool:
     return any(coverage.same_gpu(target.arch.number, wanted.arch.number) for target in alike)
 
 
+def _has_empty_link(kinds: Sequence[Kind], machine: Machine) -> bool:
+    links = (member for kind in kinds if kind.device_linked for member in kind.members)
+    taken = [entry for link in links if (entry := link.chosen(machine.capability))]
+    if not taken or any(entry.opened().has_kernel for entry in taken):
+        return False
+    parts = (member.chosen(machine.capability) for kind in kinds if kind.relocatable for member in kind.members)
+    return any(entry.opened().has_kernel for entry in parts if entry)
+
+
 def _is_for_others(kind: Kind, machine: Machine) -> bool:
     return are_specific(kind.targets) and not coverage.chosen(kind.targets, machine.capability)
 
@@ -116,7 +127,7 @@ def _overall(real: Sequence[_Judged], machine: Machine) -> FileAssessment:
     deciding = [each.kind for each in real if each.verdict == worst.verdict]
     images = tuple(kind.images for kind in deciding)
     if worst.verdict != Verdict.NONE:
-        return FileAssessment(worst.verdict, worst.assessment.target, "", 0, images)
+        return FileAssessment(worst.verdict, worst.assessment.target, worst.assessment.gist, 0, images)
     why = coverage.assess(frozenset[Image]().union(*images), machine)  # so that it is true of them all
     if best.verdict == Verdict.NONE:
         return FileAssessment(Verdict.NONE, None, why.reason, 0, images, why.gist)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..cuda import catalog, pytorch
@@ -14,6 +14,7 @@ from ..diagnostics import Diagnostic, failure, warning
 from ..plan.formats import spec_text, with_machine_code
 from ..text import counted, listed, names
 from .advice import advise
+from .binaries import FileAssessment
 from .files import Examined
 
 _MOST_HELP = 3
@@ -39,6 +40,14 @@ def gpu_findings(files: Sequence[Examined], machines: Sequence[Machine], level: 
         shared[cause, tuple(indexes)].append(machine)
     for (cause, places), failing in shared.items():
         yield _gpu_finding([files[index] for index in places], failing, machines, cause, level)
+    for file in files:
+        yield from empty_link(file.path, file.assessments)
+
+
+def empty_link(name: str, assessments: Mapping[Machine, FileAssessment]) -> Iterator[Diagnostic]:
+    if gpus := [machine.gpu for machine, found in assessments.items() if found.has_empty_link]:
+        message = f"{name} may not run on {listed(dict.fromkeys(gpus))}: its device link took no kernels for that"
+        yield warning("empty-link", message, "give the link the same targets as the compiles")
 
 
 def _gpu_finding(

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from ..cuda import drivers
+from ..cuda import coverage, drivers
 from ..cuda.coverage import Image
 from ..cuda.drivers import Driver
 from ..cuda.targets import Arch, Pair, Target
@@ -101,9 +101,15 @@ class Container:
         loadable = (entry for entry in self.entries if entry.kind != LTO)
         return frozenset(_image(entry.kind, entry.arch, entry.version, entry.compression) for entry in loadable)
 
-    def images_for(self, driver: Driver | None) -> frozenset[Image]:
-        """Opens an image only for a driver that could be too old for it."""
-        if not driver or driver.cuda >= (13, 0) or (driver.cuda >= (12, 0) and self.before_13):
+    def chosen(self, capability: int) -> Entry | None:
+        loadable = {entry.target: entry for entry in self.entries if entry.kind != LTO}
+        target = coverage.chosen(loadable, capability)
+        return loadable[target] if target else None
+
+    def images_for(self, driver: Driver | None, on_orin: bool) -> frozenset[Image]:
+        """Opens an image only where its toolkit could decide: for an Orin, or a driver that could be too old."""
+        is_new_enough = not driver or driver.cuda >= (13, 0) or (driver.cuda >= (12, 0) and self.before_13)
+        if is_new_enough and (not on_orin or self.before_13):
             return self.images
         return frozenset(image._replace(toolkit=image.toolkit or self.toolkit) for image in self.images)
 

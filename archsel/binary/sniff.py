@@ -12,18 +12,25 @@ from .source import CorruptError
 PACKAGE_ENDINGS = (".whl", ".conda")
 TEXT_ENDINGS = (".py", ".pyi", ".pyc", ".h", ".hpp", ".cuh")  # most of a large wheel's files
 
-_UNREAD_STARTS = {
-    b"\xcf\xfa\xed\xfe": "a macOS binary",
-    b"!<thin>": "a thin archive",
+_UNREAD_ARCHIVES = {
     b"!<arch>\ndebian": "a Debian package",
     b"\xed\xab\xee\xdb": "an RPM package",
     b"7z\xbc\xaf": "a 7z archive",
     b"Rar!\x1a": "a RAR archive",
-    b"\xedCN\x7f": "link-time IR",
     b"hsqs": "a SquashFS image",
     b"\x04\x22\x4d\x18": "an LZ4 file",
+    b"LZIP\x01": "an lzip file",
+    b"MSCF\0\0\0\0": "a cabinet file",
+    **dict.fromkeys([b"070701", b"070702", b"070707"], "a cpio archive"),
+}
+_UNREAD_STARTS = _UNREAD_ARCHIVES | {
+    b"\xcf\xfa\xed\xfe": "a macOS binary",
+    b"!<thin>": "a thin archive",
+    b"\xedCN\x7f": "link-time IR",
     b"\0\0\xff\xff\x02\0": "a Windows object in the big format",
 }
+_APPLE_DOUBLE = b"\0\5\x16\7"  # the Finder adds one for each file, under that file's name
+_OF_THE_DRIVER = ("libcuda.", "libcudadebugger", "libnv", "libEGL_nvidia", "libGL", "libvdpau_nvidia")
 _BINARY_NAME = r"\.(so(\.[0-9.]+)?|a|o|fatbin|whl|conda)$"
 _OTHER_NAME = r"\.(dll|pyd|cubin|zip|tar|tgz|tar\.\w+)$"
 _LINKER_SCRIPT = (b"/*", b"INPUT", b"GROUP", b"OUTPUT")
@@ -37,6 +44,15 @@ def matches(path: str, patterns: Iterable[str]) -> bool:
 
 def known_but_unread(head: bytes) -> str | None:
     return next((kind for start, kind in _UNREAD_STARTS.items() if head.startswith(start)), None)
+
+
+def unread_archive(head: bytes) -> str | None:
+    return known_but_unread(head) if head.startswith(tuple(_UNREAD_ARCHIVES)) else None
+
+
+def is_no_content(path: str, head: bytes) -> bool:
+    """A container's runtime leaves an empty file where it mounted each of the driver's libraries."""
+    return head.startswith(_APPLE_DOUBLE) or (not head and os.path.basename(path).startswith(_OF_THE_DRIVER))
 
 
 def is_windows_image(path: str, head: bytes) -> bool:

@@ -16,6 +16,7 @@ from .objects.layout import Layout
 from .source import MAX_IMAGES, CorruptError, File, UnreadError
 
 if TYPE_CHECKING:
+    from .archives.image import Parts
     from .archives.member import Allowance, Member
 
 MAX_DEPTH = 6  # archives within archives
@@ -39,6 +40,7 @@ class _Place(NamedTuple):
     package: str = ""
     depth: int = 0
     allowance: Allowance | None = None
+    is_strict: bool = True  # damage is an error. Elsewhere it is listed: packages ship damaged files as test data
 
 
 def walk(paths: Iterable[str], reading: Reading) -> Iterator[Found]:
@@ -66,12 +68,14 @@ def _on_disk(paths: list[str], reading: Reading, seen: set[object], named: bool)
                     raise ArchselError("missing-file", f"{path} is neither a file nor a folder")
             elif stat.S_ISREG(mode):
                 yield from _disk_file(path, reading, seen, is_named)
-            elif _is_new((status.st_dev, status.st_ino or path), seen):
+            elif not _is_new((status.st_dev, status.st_ino or path), seen):
+                yield Passed(path, "", filtered=False)
+            elif reading.archives and (in_image := _image_in_folder(path, reading)):
+                yield from in_image
+            else:
                 # Links last, so that a library is listed under its own name.
                 entries = sorted(os.scandir(path), key=lambda entry: (entry.is_symlink(), entry.name), reverse=True)
                 waiting += [(entry.path, False) for entry in entries if not _leads_nowhere(entry)]
-            else:
-                yield Passed(path, "", filtered=False)
         except OSError as error:
             yield Broken(path, "", ArchselError("missing-file", f"cannot read {path}: {error.strerror or error}"))
         except ArchselError as error:
@@ -106,6 +110,10 @@ def _kind(path: str, head: bytes, reading: Reading, named: bool, place: _Place) 
     """For a file that is worth reading, "archive", "object" or "ptx". Else what there is to say of it, if anything."""
     if reading.archives and archives.reader_for(head):
         return "archive"
+    if reading.archives and (why := sniff.unread_archive(head)):  # it may hold a file that matches
+        return Unread(path, place.package, why)
+    if not named and sniff.is_no_content(path, head):
+        return None
     if reading.only and not sniff.matches(path, reading.only):
         return Passed(path, place.package, filtered=True)
     if why := sniff.known_but_unread(head):
@@ -169,19 +177,62 @@ def _archive(file: File, head: bytes, reading: Reading, named: bool, outer: _Pla
     if outer.depth >= MAX_DEPTH:
         raise ArchselError("too-large", f"{outer.package} has archives nested more than {MAX_DEPTH} deep")
     allowance = outer.allowance or Allowance(file.path, file.whole().size)
-    place, members = _Place(outer.package or file.path, outer.depth + 1, allowance), archives.reader_for(head)
-    assert members
     is_package = file.path.lower().endswith(sniff.PACKAGE_ENDINGS)
-    found = _pooled(
-        file.path, (f for member in members(file, allowance) for f in _member(file, member, reading, place))
-    )
+    is_strict = (named or is_package) and outer.is_strict
+    place = _Place(outer.package or file.path, outer.depth + 1, allowance, is_strict)
+    found = _pooled(file.path, _contents(file, head, reading, place))
     try:
-        yield from _or_no_code(file.path, found, place.package) if (named or is_package) and not outer.depth else found
+        yield from _or_no_code(file.path, found, place.package) if is_strict and not outer.depth else found
     except CorruptError as error:
-        if named or is_package:
+        if is_strict:
             raise
-        # Packages ship damaged archives as test data.
-        yield Unread(file.path, outer.package, f"damaged: {error.damage}")
+        yield Unread(file.path, outer.package, _why(error))
+
+
+def _contents(file: File, head: bytes, reading: Reading, place: _Place) -> Iterator[Found]:
+    members = archives.reader_for(head)
+    assert members and place.allowance
+    if not head.startswith(b"PK"):
+        from .archives import image
+
+        with image.in_tar(file, place.allowance) as parts:
+            if parts and (stacks := image.stacks(parts)):
+                yield from _images(file.path, parts, stacks, reading, place)
+                return
+    for member in members(file, place.allowance):
+        yield from _member(file, member, reading, place)
+
+
+def _image_in_folder(folder: str, reading: Reading) -> Iterator[Found] | None:
+    if not any(os.path.isfile(os.path.join(folder, name)) for name in ("oci-layout", "manifest.json")):
+        return None
+    from .archives import image
+
+    parts = image.in_folder(folder)
+    stacks = image.stacks(parts)
+    return _pooled(folder, _images(folder, parts, stacks, reading, _Place(folder, 1))) if stacks else None
+
+
+def _images(path: str, parts: Parts, stacks: list[list[str]], reading: Reading, place: _Place) -> Iterator[Found]:
+    from .archives.image import Overlay
+    from .archives.member import Allowance
+
+    seen: set[object] = set()  # images that were saved together share layers
+    for layers in stacks:
+        overlay = Overlay(layers)
+        for name in reversed(layers):
+            if not parts.has(name):
+                yield Unread(f"{path}/{name}", place.package, "a layer that was not saved")
+                continue
+            with parts.open(name) as layer:
+                allowance = place.allowance or Allowance(layer.path, layer.whole().size)
+                inner = _Place(place.package, place.depth + 1, allowance, is_strict=False)
+                try:
+                    for member in overlay.visible(layer, allowance):
+                        if len(stacks) == 1 or _is_new((name, member.name), seen):
+                            yield from _member(layer, member, reading, inner)
+                except (CorruptError, UnreadError) as error:
+                    yield Unread(layer.path, place.package, _why(error))
 
 
 def _member(archive: File, member: Member, reading: Reading, place: _Place) -> Iterator[Found]:
@@ -192,19 +243,24 @@ def _member(archive: File, member: Member, reading: Reading, place: _Place) -> I
         return
     try:
         read = member.open()
-    except UnreadError as error:
-        yield Unread(path, place.package, str(error))
-        return
-    start = archive.stream.tell()
-    head = read(archives.HEAD_SIZE)
-    kind = _kind(path, head, reading, False, place)
-    if not isinstance(kind, str):
-        yield from filter(None, [kind])
-        return
-    assert place.allowance
-    place.allowance.check(member.size)
-    with spooled(path, head, read, member.size, archive, start, reading.sizes) as file:
-        yield from _read(file, kind, head, reading, False, place)
+        start = archive.stream.tell()
+        head = read(archives.HEAD_SIZE)
+        kind = _kind(path, head, reading, False, place)
+        if not isinstance(kind, str):
+            yield from filter(None, [kind])
+            return
+        assert place.allowance
+        place.allowance.check(member.size)
+        with spooled(path, head, read, member.size, archive, start, reading.sizes) as file:
+            yield from _read(file, kind, head, reading, False, place)
+    except (CorruptError, UnreadError) as error:
+        if place.is_strict and isinstance(error, CorruptError):
+            raise
+        yield Unread(path, place.package, _why(error))
+
+
+def _why(error: CorruptError | UnreadError) -> str:
+    return f"damaged: {error.damage}" if isinstance(error, CorruptError) else str(error)
 
 
 def _pooled(path: str, found: Iterable[Found]) -> Iterator[Found]:

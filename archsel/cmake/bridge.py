@@ -37,7 +37,7 @@ def main() -> None:
 
 def _select(arguments: Arguments) -> Arguments:
     notes = _variables_from_cmake(arguments)
-    compiler = nvcc.require(arguments.get("COMPILER"))
+    compiler = nvcc.require(arguments.get("COMPILER") or arguments.get("FOUND"))
     given, spec = _given(arguments, nvcc.ask(compiler)[0]), arguments.get("SPEC")
     selection = Selection(
         spec or given,
@@ -57,14 +57,12 @@ def _select(arguments: Arguments) -> Arguments:
     text, changes = spelled(plan, format)
     if format == "cmake":
         _check_cmake(plan, arguments["CMAKE"])
-    is_picking = "TREE" in arguments and "COMPILER" not in arguments
+    program = layout.repaired(compiler.path, Path(arguments["TREE"])) if "TREE" in arguments else compiler.path
     inherited = plan.source == environment.DEFAULT and "INHERITED" in arguments
     return {
         "architectures": text,
         "capabilities": ";".join(map(str, plan.capabilities)),
-        "compiler": Path(
-            layout.repaired(compiler.path, Path(arguments["TREE"])) if is_picking else compiler.path
-        ).as_posix(),
+        "compiler": Path(program).as_posix(),
         "compiler_flags": "".join(os.environ.get("CUDACXX", "").partition(" -")[1:]),
         "toolkit": str(plan.toolkit),
         "source": _CACHED if given and not spec else "the parent project" if inherited else plan.source,

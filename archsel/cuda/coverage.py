@@ -13,6 +13,8 @@ from .drivers import Need
 from .machines import Machine
 from .targets import Pair, Target, dotted, version_text
 
+ORIN = 87
+
 _SPECIFICITY = {"": 0, "f": 1, "a": 2}
 
 
@@ -118,7 +120,10 @@ def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
     fitting = [image for image in candidates if runs_on(image.target, machine.capability)]
     allowed = [image for image in fitting if not _ban(image, machine)]
     loadable = {image.target: image.need for image in allowed if _loads(image.need, machine)}
-    if target := chosen(loadable, machine.capability):
+    target = chosen(loadable, machine.capability)
+    if machine.capability == ORIN and (not target or target.is_ptx) and (found := _on_orin(candidates, machine)):
+        return found
+    if target:
         return Assessment(Verdict.JIT if target.is_ptx else Verdict.NATIVE, target, need=loadable[target])
     if allowed:
         nearest = min(allowed, key=lambda image: (image.need, image.target))
@@ -127,6 +132,14 @@ def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
         banned = min(fitting, key=lambda image: image.target)
         return Assessment(Verdict.NONE, gist=f"{_ban(banned, machine)} is set, which rules out {banned.target}")
     return _no_fit([image.target for image in candidates], machine.capability)
+
+
+def _on_orin(candidates: Collection[Image], machine: Machine) -> Assessment | None:
+    new = (image for image in candidates if (image.toolkit or (0, 0)) >= (13, 2) and not image.target.is_ptx)
+    loadable = (image for image in new if _loads(image.need, machine) and not _ban(image, machine))
+    image = max((image for image in loadable if image.target.arch.number in (80, 86)), default=None)
+    gist = "by PyTorch's table, an Orin runs this from CUDA 13.2; NVIDIA does not say so"
+    return Assessment(Verdict.NATIVE, image.target, gist, image.need) if image else None
 
 
 def verdict_of(targets: Iterable[Target], toolkit: Pair, machine: Machine) -> Verdict:

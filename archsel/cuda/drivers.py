@@ -24,9 +24,11 @@ _JETSON: dict[Numbers, Pair] = {
     (36,): (12, 2),
     (36, 4): (12, 6),
     (38,): (13, 0),
+    (39,): (13, 2),
     (540,): (12, 2),
     (540, 4): (12, 6),
 }
+_CUDA_VERSION = r"(?:for )?(?:cuda ?)?(?:version:? ?)?(?P<major>[89]|1[0-9])\.(?P<minor>[0-9]{1,2})(?:\.[0-9]{1,3})?"
 
 
 class Need(NamedTuple):
@@ -110,9 +112,9 @@ def parse_driver(value: object) -> Driver:
     if windows := re.fullmatch(r"[23][0-9]\.[0-9]{1,2}\.1(?P<high>[3-9])\.(?P<low>[0-9]{1,4})", text):
         digits = windows["high"] + windows["low"].zfill(4)  # the device manager shows 572.16 as 32.0.15.7216
         text = f"{digits[:3]}.{digits[3:]}"
-    if re.fullmatch(r"[3-9][0-9]{2}(\.[0-9]{1,4}){0,3}|3[24568](\.[0-9]){1,2}", text):
+    if re.fullmatch(r"[3-9][0-9]{2}(\.[0-9]{1,4}){0,3}|3[245689](\.[0-9]){1,2}", text):
         return Driver(_cuda_of(_numbers(text)), text)
-    if cuda := re.fullmatch(r"(?:for )?(?:cuda ?)?(?:version:? ?)?(?P<major>[89]|1[0-9])\.(?P<minor>[0-9]{1,2})", text):
+    if cuda := re.fullmatch(_CUDA_VERSION, text):
         return Driver((int(cuda["major"]), int(cuda["minor"])))
     help = "write it as in 580 or 535.104.05, or give its CUDA version, as in 13.0"
     raise ArchselError("bad-argument", f"{quoted(str(value))} is not a driver version", help)

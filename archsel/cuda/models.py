@@ -82,6 +82,8 @@ def only_one(choices: Sequence[Gpu]) -> Gpu | None:
 @cache  # a cluster has many nodes and few names
 def candidates(name: str) -> tuple[Gpu, ...]:
     """Every model that the name could mean."""
+    if told := re.fullmatch(r"(?P<name>.*) \((?P<major>[0-9]{1,2})\.(?P<minor>[0-9])\)", name):  # as a choice is shown
+        return tuple(gpu for gpu in candidates(told["name"]) if gpu.capability == int(told["major"] + told["minor"]))
     words = _words(name)
     if _OTHER_MAKERS.intersection(words):
         return ()

@@ -31,7 +31,7 @@ PRODUCTS = {
     53: "Jetson Nano, Jetson TX1, Tegra X1",
     60: "P100, Quadro GP100",
     61: "GTX 1080, GT 1010, GT 1030, GTX 1050, GTX 1060, GTX 1070, MX150, MX230, MX250, MX330, MX350, P4, P6, P40, "
-    "P102, P104, P106, Titan X, Titan Xp, Quadro P400, Quadro P500, Quadro P520, Quadro P600, Quadro P620, "
+    "P102, P104, P106, Titan X Pascal, Titan Xp, Quadro P400, Quadro P500, Quadro P520, Quadro P600, Quadro P620, "
     "Quadro P1000, Quadro P2000, Quadro P2200, Quadro P3000, Quadro P3200, Quadro P4000, Quadro P4200, Quadro P5000, "
     "Quadro P5200, Quadro P6000",
     62: "Jetson TX2, Jetson TX2i, Tegra X2",

@@ -14,11 +14,28 @@ from .targets import Arch, Pair, machine_code, version_text
 
 Release = tuple[int, int, int]
 
-_PLAIN = (35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89)
-_WITH_A = (90, 100, 103, 110, 120, 121)
-# What its list takes from 2.9 on.
-ACCEPTED = frozenset({*map(Arch, _PLAIN + _WITH_A), *(Arch(number, "a") for number in _WITH_A)})
-_ONLY_IN = {101: "PyTorch 2.7 and 2.8", 107: "PyTorch 2.14 and later"}
+_EVER, _STILL = (2, 0), (99, 0)
+# For each target, the first and last release whose list takes it.
+_TAKEN = {
+    **dict.fromkeys(map(Arch, (35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90)), (_EVER, _STILL)),
+    **{
+        Arch(number, suffix): releases
+        for number, releases in {
+            100: ((2, 7), _STILL),
+            101: ((2, 7), (2, 8)),
+            103: ((2, 8), _STILL),
+            107: ((2, 14), _STILL),
+            110: ((2, 9), _STILL),
+            120: ((2, 7), _STILL),
+            121: ((2, 8), _STILL),
+        }.items()
+        for suffix in ("", "a")
+    },
+    Arch(90, "a"): (_EVER, _STILL),
+    Arch(100): ((2, 6), _STILL),
+}
+# What every release from 2.9 on takes.
+ACCEPTED = frozenset(arch for arch, (first, last) in _TAKEN.items() if first <= (2, 9) and last == _STILL)
 
 # The last of each minor version, from 2.0 on.
 RELEASES = tuple((2, minor, patch) for minor, patch in enumerate((1, 2, 2, 1, 1, 1, 0, 1, 0, 1, 0, 0, 1, 0, 1, 0, 0)))
@@ -94,9 +111,16 @@ BUILDS = (
 CONDA_BUILDS = {"cuda129": ((*_TO_HOPPER, 100, 120), (12, 9)), "cuda130": ((*_FROM_TURING, 110), (13, 0))}
 
 
+def takes(release: Release, arch: Arch) -> bool:
+    return arch in _TAKEN and _TAKEN[arch][0] <= release[:2] <= _TAKEN[arch][1]
+
+
 def takers(arch: Arch) -> str:
-    """For one outside ACCEPTED, the releases whose list takes it; empty for none."""
-    return _ONLY_IN.get(arch.number, "")
+    """The releases whose list takes it; empty for none."""
+    if arch not in _TAKEN:
+        return ""
+    first, last = _TAKEN[arch]
+    return f"PyTorch {version_text(first)} and {'later' if last == _STILL else version_text(last)}"
 
 
 def has_code_for(numbers: Iterable[int], cuda: Pair, machine: Machine) -> bool:

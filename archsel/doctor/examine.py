@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+from ..audit.findings import empty_link
 from ..cuda import coverage
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
@@ -49,6 +50,8 @@ def examine(
     cases = [_case(each, patient, level) for each in judged]
     notes = [*named[1], *broken, *(remark for each in every for remark in each.notes)]
     notes += [remark for index in range(len(machines)) for remark in _findings(cases, index, patient, level)]
+    modules = (module for each in judged if not each.is_nvidias for module in each.modules)
+    notes += [remark for module in modules for remark in empty_link(module.path, module.assessments)]
     notes += _torch_warnings(judged, patient)
     if here := [machine for machine in machines if machine.seen]:
         from .machine import toolchain_warnings

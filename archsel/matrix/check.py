@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
 from ..audit.advice import Code, advise
-from ..cuda import catalog
-from ..cuda.targets import Toolkit, version_text
+from ..cuda.targets import Toolkit
 from ..cuda.versions import catalog_toolkit
-from ..diagnostics import CHECK_FAILED, ArchselError, Cure, Diagnostic, Place, Remedy, failure, warning, worded_errors
+from ..diagnostics import CHECK_FAILED, ArchselError, Cure, Diagnostic, failure, worded_errors
 from ..plan.plan import Plan
 from ..plan.policy import Policy, build_plan
 from ..selection.plans import load_preset
 from ..spec.expand import Host
 from ..spec.grammar import Spec
-from ..text import names, quoted, shortened
-from .model import Cell, Matrix, Promise, Targets, expand
+from ..text import names
+from . import axes
+from .model import Matrix, Promise, Targets, expand
 from .report import Answer, Kept, MatrixReport, worst_of
 
 _FRONT = {Cure.DROP: "add an override for this toolkit"}
@@ -55,9 +53,9 @@ def check(matrix: Matrix) -> MatrixReport:
         *(finding for each in planned.values() for finding in each.findings),
         *(finding for _, broken in judged.values() for finding in broken),
     ]
-    for cuda, family, value in dict.fromkeys(_compilers(cells)):
-        place = matrix.places.get((family, value), Place(matrix.path, 1))
-        findings += [finding.at(place) for finding in _host_compiler(cuda, toolkits[cuda], family, value)]
+    findings += axes.findings(
+        matrix, [(cell, plan) for cell, (plan, _) in zip(cells, questions, strict=True)], toolkits
+    )
     return MatrixReport(
         matrix, [(cell, answer(*question)) for cell, question in zip(cells, questions, strict=True)], findings
     )
@@ -69,7 +67,7 @@ def _plan(targets: Targets, toolkit: Toolkit, folder: str) -> _Planned:
     while not spec.blank and len(mistakes) < _MOST_MISTAKES:
         try:
             with worded_errors(_FRONT):
-                plan = build_plan(spec, Host(toolkit, load_preset, folder=folder), Policy())
+                plan = build_plan(spec, Host(toolkit, load_preset, folder=folder), Policy(lenient=targets.is_default))
         except ArchselError as error:
             error.diagnostic = error.diagnostic.at(targets.place)
             if error.exit_code != CHECK_FAILED:
@@ -100,26 +98,3 @@ def _judge(plan: Plan, promise: Promise) -> tuple[list[Kept], list[Diagnostic]]:
             help = [str(advise(code, machine, promise.level, promise.machines)), "narrow the promise with `when`"]
             broken.append(failure("broken-promise", message, help).at(promise.rule.place))
     return verdicts, broken
-
-
-def _compilers(cells: list[Cell]) -> Iterator[tuple[str, str, str]]:
-    for family in ("gcc", "clang"):
-        yield from ((cell.values["cuda"], family, cell.values[family]) for cell in cells if family in cell.values)
-
-
-def _host_compiler(cuda: str, toolkit: Toolkit, family: str, value: str) -> Iterator[Diagnostic]:
-    limits = {version: getattr(release, family) for version, release in catalog.RELEASES.items()}
-    major, limit = re.search("[0-9]{1,9}", value), limits[toolkit.release]
-    limit = catalog.EARLIER_GCC_LIMITS.get(cuda, limit) if family == "gcc" else limit
-    if not major or limit is None:
-        why = f"{toolkit}'s limit for {family} is not known" if major else f"{family} {quoted(value)} has no version"
-        yield warning(
-            "unknown-limit", f"{why}, so it was not checked", Remedy.of("try it in that cell", ["archsel", "detect"])
-        )
-    elif int(major[0]) > limit:
-        later = [
-            version for version, top in limits.items() if top and top >= int(major[0]) and version > toolkit.release
-        ]
-        newer = f"CUDA {version_text(later[0])} or newer" if later else ""
-        help = [f"use {family} {limit} or older", newer, "exclude these cells"]
-        yield failure("host-compiler", f"{toolkit} does not accept {family} {shortened(value)}", help)

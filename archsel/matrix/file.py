@@ -28,13 +28,17 @@ MAX_RULES = 200  # of each kind
 MAX_PATTERN = 1000
 OUTPUT_KEYS = ("nvcc_flags", "cmake_cuda_architectures", "torch_cuda_arch_list")
 
-_KEYS = ["targets", "axes", "overrides", "exclude", "promises", "artifact", "only"]
+_KEYS = ["targets", "default", "axes", "overrides", "exclude", "promises", "artifact", "only"]
 _FOREIGN_KEYS = {"include": "add the value to its axis and `exclude` what you do not want; `overrides` adds keys"}
 _CONDITIONS = {"cuda": condition.on_cuda, "gcc": condition.on_compiler, "clang": condition.on_compiler}
 
 
 def load(path: str) -> Matrix:
-    top = yamlfile.load(path, _KEYS, ["targets", "axes"], _FOREIGN_KEYS)
+    top = yamlfile.load(path, _KEYS, ["axes"], _FOREIGN_KEYS)
+    if not (targets := _targets(top)):
+        raise top["schema"].fault(
+            "the file has no `targets`", "add it, or `default` for a list that is cut to each toolkit"
+        )
     axes, places = _axes(top["axes"])
     override_nodes = _rules(top, "overrides")
     for node in override_nodes:
@@ -47,7 +51,7 @@ def load(path: str) -> Matrix:
     return Matrix(
         path,
         axes,
-        _targets(top["targets"]),
+        targets,
         _patterns(top, "only", keys),
         overrides,
         [_exclusion(node, keys) for node in _rules(top, "exclude")],
@@ -65,13 +69,17 @@ def _rules(top: dict[str, Node], key: str) -> list[Node]:
     return nodes
 
 
-def _targets(node: Node) -> Targets:
+def _targets(fields: dict[str, Node]) -> Targets | None:
+    if "targets" in fields and "default" in fields:
+        raise fields["default"].fault("`default` takes the place of `targets`", "keep one of the two")
+    if not (node := fields.get("targets") or fields.get("default")):
+        return None
     spec = read_spec(node, None)
     for token in spec.tokens:
         if token.word in ("Auto", "Manual"):
             message = f"{token.word} depends on the machine, so a matrix cannot use it"
             raise ArchselError("not-allowed-here", message, "name the targets", token.span, node.place)
-    return Targets(spec, node.place)
+    return Targets(spec, node.place, "default" in fields)
 
 
 def _value(key: str, node: Node) -> str:
@@ -143,7 +151,7 @@ def _any_of(choices: list[Choice], node: Node) -> condition.Condition:
 
 
 def _override_fields(node: Node) -> dict[str, Node]:
-    return node.mapping("an override", ["when", "targets", "set", "only"], ["when"])
+    return node.mapping("an override", ["when", "targets", "default", "set", "only"], ["when"])
 
 
 def _set_places(override: Node, axes: Collection[str]) -> dict[tuple[str, str], Place]:
@@ -162,7 +170,7 @@ def _override(node: Node, earlier_keys: Collection[str], keys: Collection[str]) 
     extra = fields["set"].mapping("set") if "set" in fields else {}
     return Override(
         _rule("override", node, fields, earlier_keys),
-        _targets(fields["targets"]) if "targets" in fields else None,
+        _targets(fields),
         {key: value.text(key) for key, value in extra.items()},
         _patterns(fields, "only", keys),
     )

@@ -34,6 +34,7 @@ class Choice(NamedTuple):
 class Targets:
     spec: Spec
     place: Place
+    is_default: bool = False  # the project's own list, which is cut to each toolkit
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,9 +59,9 @@ def _torch(picks: Picks) -> Spelled:
     if left_out:
         if any(target.is_ptx for target in left_out) and not any(target.is_ptx for target in kept):
             kept.append(ptx(Arch(max(kept).arch.number)))
-        notes.append(note("torch-refuses", f"left out {names(left_out)}: {_torchs_refusal(left_out)}"))
+        notes.append(note("torch-refuses", f"left out {names(left_out)}: {torchs_refusal(left_out)}"))
     if written := [target for target in refused if target in kept]:
-        notes.append(warning("torch-refuses", _torchs_refusal(written), ("remove it", Cure.FORMAT)))
+        notes.append(warning("torch-refuses", torchs_refusal(written), ("remove it", Cure.FORMAT)))
     return spec_text(with_machine_code(kept)), notes
 
 
@@ -118,7 +118,7 @@ def _paired(picks: Picks, tool: str) -> tuple[list[Target], list[Diagnostic]]:
     return sorted([*picks, *added]), notes
 
 
-def _torchs_refusal(targets: Iterable[Target]) -> str:
+def torchs_refusal(targets: Iterable[Target]) -> str:
     takers = {target.arch.dotted: pytorch.takers(target.arch) for target in targets}
     return "; ".join(
         f"only {releases} take {number}" if releases else f"no release of PyTorch takes {number}"

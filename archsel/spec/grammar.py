@@ -20,7 +20,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..cuda import catalog
-from ..cuda.targets import Arch, Target, machine_code, ptx
+from ..cuda.machines import Gpu
+from ..cuda.targets import Arch, Target, dotted, machine_code, ptx
 from ..diagnostics import ArchselError, Cure, Diagnostic, Remedy, Span, did_you_mean, note, one_of, warning
 from ..text import quoted
 from . import gencode, options
@@ -49,6 +50,7 @@ _TARGET = rf"""(?: (?P<prefix>sm|compute) [_-]? )?
     (?P<arch>{NUMBER})
     (?: \( (?P<virtual>{NUMBER}) \) )?
     (?: - (?P<kind>real|virtual) )?"""
+_RANGE = r"(?:sm_?)?(?:[0-9]{1,2}\.[0-9]|[0-9]{2,3})[af]?(?:-|\.\.+|:)(?:sm_?)?(?:[0-9]{1,2}\.[0-9]|[0-9]{2,3})[af]?"
 _PRESET = r"""(?i:preset:) \s* (?!\s) (?:
       " (?P<double>[^"]+) "
     | ' (?P<single>[^']+) '
@@ -223,9 +225,27 @@ def _unknown(word: str, span: Span) -> ArchselError:
         return ArchselError("unknown-token", f"{shown} stands alone", "write it as in 8.6+PTX", span)
     if word.startswith(("${", "$(")):
         return ArchselError("unknown-token", f"{shown} is a variable that nothing expanded", "check its quoting", span)
+    if re.fullmatch(_RANGE, word):
+        help = 'list each capability, as in "7.5 8.0 8.6 9.0", or write All and set a minimum'
+        return ArchselError("unknown-token", f"{shown} is a range, which a spec cannot say", help, span)
+    if product := _product(span):
+        ways = (f"write {dotted(product.capability)}", Cure.GPU)
+        return ArchselError(
+            "unknown-token", f"{product.name} is a product, and a spec takes its capability", ways, span
+        )
     if near := re.fullmatch(r"(?P<major>[0-9]{1,2})[._](?P<minor>[0-9])[0._-]*(?P<suffix>[af]?)(?P<rest>.{0,4})", word):
         guess = f"did you mean {near['major']}.{near['minor']}{near['suffix']}{'+PTX' if 'p' in near['rest'] else ''}?"
     else:
         guess = did_you_mean(word, _SPELLINGS, "")
     ways = ("write a capability (8.6, 9.0a, 8.6+PTX) or a generation (Ampere)", Cure.GPU)
     return ArchselError("unknown-token", f"{shown} is not an architecture", guess or ways, span)
+
+
+def _product(span: Span) -> Gpu | None:
+    """One that starts at this word, as RTX 4090 does."""
+    from ..cuda import models  # only a mistake pays for the table
+
+    words = re.split("[;,]", span.text[span.start : span.start + models.MAX_LENGTH])[0].split()
+    names = (" ".join(words[:length]) for length in (4, 3, 2, 1))
+    found = (models.only_one(models.candidates(name)) for name in names if not models.strange_words(name))
+    return next(filter(None, found), None)

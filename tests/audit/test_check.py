@@ -190,3 +190,19 @@ def test_someone_elses_list_is_not_held_to_the_local_nvcc(fake, monkeypatch, tmp
     write("torch/include/ATen/cuda/CUDAConfig.h", '#define NVCC_FLAGS_EXTRA "-gencode;arch=compute_60,code=sm_60"')
     monkeypatch.syspath_prepend(tmp_path)
     assert archsel.check("preset:installed-torch", gpus="P100@535")
+
+
+@pytest.mark.parametrize(
+    ("spec", "cuda", "verdict"),
+    [("8.0", "13.2", "native"), ("8.6+PTX", "13.4", "native"), ("8.0", "13.1", "none"), ("8.9", "13.2", "none")],
+)
+def test_an_orin_runs_amperes_code_from_cuda_13_2_on_pytorchs_word(spec, cuda, verdict):
+    report = archsel.check(spec, cuda=cuda, gpus="Orin@39.2")
+    assert (report.gpus[0].verdict, "PyTorch's table" in str(report)) == (verdict, verdict == "native")
+
+
+@pytest.mark.parametrize(
+    ("driver", "verdict"), [("39.2", "jit"), ("38.4", "none"), ("13.2.0", "jit"), ("13.0.0", "none")]
+)
+def test_drivers_as_jetsons_and_kubernetes_write_them(driver, verdict):
+    assert archsel.check("compute_87", cuda="13.2", gpus="Orin", driver=driver).gpus[0].verdict == verdict

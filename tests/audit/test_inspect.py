@@ -174,3 +174,20 @@ def test_bad_arguments():
     assert "gone.so" in cli_error("inspect", "gone.so")
     cli_error("inspect")
     cli_error("inspect", shutil.which("sh"), "--driver", "580")
+
+
+@pytest.mark.parametrize(
+    ("link", "gpu", "is_doubted"),
+    [
+        ("8.0", "A10", True),
+        ("8.6", "A10", False),
+        ("7.5", "A10", False),
+        ("8.0 9.0", "A10", True),
+        ("8.0 9.0", "H100", False),
+    ],
+)
+@pytest.mark.slow
+def test_a_device_link_that_fits_and_took_no_kernels(link, gpu, is_doubted):
+    library("k.so", {"one": "8.6 9.0"}, link, ["-rdc=true"])
+    report = archsel.inspect("k.so", gpus=gpu)
+    assert (report.ok, codes(report)) == (True, ["empty-link"] * is_doubted)

@@ -119,3 +119,23 @@ def test_what_is_announced_is_built_beside_torch(cmake, order, only_the_pip_tool
     env = {"CUDACXX": nvcc, "CUDA_PATH": str(Path("toolkit").absolute())}
     assert "archsel: 80-real;90a-real (from default" in cmake(prefix, env=env)
     assert built() == built("below/libbelow.a") == "sm_80 sm_90a"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "naming",
+    [
+        "set(CUDAToolkit_ROOT {root})",
+        "set(CUDAToolkit_FOUND TRUE)\nset(CUDAToolkit_NVCC_EXECUTABLE {root}/bin/nvcc)",
+        "set(CUDA_FOUND TRUE)\nset(CUDA_NVCC_EXECUTABLE {root}/bin/nvcc)",
+    ],
+)
+def test_it_plans_for_the_toolkit_that_the_project_found(naming, fake):
+    old = fake("old/bin/nvcc", "echo \"Cuda compilation tools, release 11.8, V11.8.89 'sm_70','sm_80'\"")
+    lines = ["cmake_minimum_required(VERSION 3.25)", "project(k NONE)", naming.format(root=old.parent.parent)]
+    lines += ["include(Archsel)", 'archsel_select(DEFAULT "7.0 8.0 12.0" OUTPUT list FORMAT torch)']
+    write("CMakeLists.txt", "\n".join(lines))
+    options = [f"-DCMAKE_MODULE_PATH={ROOT}/archsel/cmake", f"-DARCHSEL_PYTHON={sys.executable}"]
+    assert (
+        "archsel: 7.0;8.0 (from default, CUDA 11.8)" in run(sys.executable, "-m", "cmake", "-B", "b", *options).stdout
+    )

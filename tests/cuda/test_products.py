@@ -2,6 +2,7 @@ import pytest
 from support import data, refusal
 
 import archsel
+from archsel.cuda import catalog, models
 from archsel.cuda.products import MODELS
 from archsel.spec.gpus import parse_machines
 
@@ -145,3 +146,11 @@ def test_an_ambiguous_name_lists_the_choices():
 )
 def test_other_names_are_never_guessed(name):
     assert refusal(capabilities, name).exit_code == 2
+
+
+def test_every_choice_that_is_offered_is_accepted():
+    names = [*(" ".join(model.name.split()[-2:]) for model in MODELS), "TITAN X", "Ampere", "6000"]
+    for choices in (found for name in names if not models.only_one(found := models.candidates(name))):
+        for choice in choices:
+            assert models.find(str(choice)).capability == choice.capability
+            assert choice.name in catalog.GENERATIONS or models.find(choice.name).capability == choice.capability

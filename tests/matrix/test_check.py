@@ -301,3 +301,27 @@ artifact: %s
                 assert str(verify(check(load("m.yaml")), None, print)).encode()
             except archsel.ArchselError as error:
                 assert error.exit_code == 2 and len(str(error).encode()) < 2000
+
+
+def test_a_default_list_is_cut_to_each_toolkit():
+    text = "schema: 1\ndefault: 7.0 8.0 12.0\naxes: {cuda: [12.6, 12.8, 13.0]}\n"
+    text += "overrides: [{when: {cuda: 12.8}, default: 3.0 9.0}]"
+    cells = json.loads(cli("matrix", "emit", write("m.yaml", text)).stdout)["include"]
+    assert [cell["torch_cuda_arch_list"] for cell in cells] == ["7.0;8.0", "9.0", "8.0;12.0"]
+    assert "keep one" in cli_error("matrix", "check", write("m.yaml", text + "\ntargets: 8.0"))
+
+
+@pytest.mark.parametrize(
+    ("targets", "cuda", "torch", "expected"),
+    [
+        ("8.0 12.0", "12.8", "2.8", []),
+        ("8.0", "12.4", "2.8.0", []),
+        ("8.0", "11.8", "2.8", ["torch-mismatch"]),
+        ("8.0 12.0", "12.8", "2.4", ["torch-refuses"]),
+        ("10.1", "12.8", "2.10", ["torch-refuses"]),
+        ("8.0", "12.8", "nightly", ["unknown-limit"]),
+    ],
+)
+def test_a_torch_axis_gives_warnings(targets, cuda, torch, expected):
+    file = write("m.yaml", f"schema: 1\ntargets: {targets}\naxes: {{cuda: [{cuda}], torch: [{torch}]}}")
+    assert [note["code"] for note in cli_json("matrix", "check", file)["notes"]] == expected

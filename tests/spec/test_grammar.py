@@ -157,3 +157,11 @@ def test_noise_gives_a_plan_or_an_archsel_error():
         except archsel.ArchselError as error:
             outcomes.add(str(error).partition("[")[0])
     assert outcomes == {True, "error"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [("7.5-9.0", "is a range"), ("sm_75..sm_90", "is a range"), ("H100", "write 9.0"), ("8.0;RTX 4090", "write 8.9")],
+)
+def test_a_range_or_a_product_gets_its_own_hint(spec, said):
+    assert said in str(refusal(targets, spec))

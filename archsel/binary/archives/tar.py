@@ -52,17 +52,31 @@ class _Forward:
 
 
 def members(file: File, allowance: Allowance) -> Iterator[Member]:
+    return (member for info, member in entries(file, allowance) if not info or info.isfile())
+
+
+def as_one(file: File, allowance: Allowance) -> Member:
+    """All of it, decompressed."""
+    stream = _Forward(file, allowance)
+    return Member("", 0, lambda: stream.read)
+
+
+def is_compressed(head: bytes) -> bool:
+    return head.startswith(tuple(COMPRESSIONS)) and not head.startswith(TAR_MAGIC[1], TAR_MAGIC[0])
+
+
+def entries(file: File, allowance: Allowance) -> Iterator[tuple[tarfile.TarInfo | None, Member]]:
+    """With folders and links, which cannot be opened. What is no tar file is one member with no header."""
     stream = _Forward(file, allowance)
     if not stream.head.startswith(TAR_MAGIC[1], TAR_MAGIC[0]):
-        yield Member("", 0, lambda: stream.read)
+        yield None, Member("", 0, lambda: stream.read)
         return
     untyped: Any = stream
     with damage_reported(file.path, tarfile.TarError, IndexError):
         archive: Any = tarfile.TarFile(fileobj=untyped)
     while info := _next(file.path, archive):
         archive.members.clear()  # it would keep every one
-        if info.isfile():
-            yield Member(info.name.removeprefix("./"), info.size, partial(_open, file.path, archive, info))
+        yield info, Member(info.name.removeprefix("./"), info.size, partial(_open, file.path, archive, info))
     # tarfile takes a damaged or missing header for the end.
     if stream.last != bytes(tarfile.BLOCKSIZE):
         raise CorruptError(file.path, "it ends before its end mark")

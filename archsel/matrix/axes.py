@@ -1,0 +1,57 @@
+"""Checks the axes whose meaning archsel knows: gcc, clang and torch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..cuda import catalog, pytorch
+from ..cuda.targets import Toolkit, version_text
+from ..diagnostics import Diagnostic, Place, Remedy, failure, warning
+from ..plan.formats import torchs_refusal
+from ..plan.plan import Plan
+from ..text import listed, quoted, shortened
+from .model import Cell, Matrix
+
+
+def findings(
+    matrix: Matrix, cells: Sequence[tuple[Cell, Plan | None]], toolkits: Mapping[str, Toolkit]
+) -> Iterator[Diagnostic]:
+    for key in ("gcc", "clang", "torch"):
+        kinds = ((cell.values["cuda"], cell.values[key], plan) for cell, plan in cells if key in cell.values)
+        for cuda, value, plan in dict.fromkeys(kinds):
+            toolkit = toolkits[cuda]
+            found = _torch(toolkit, value, plan) if key == "torch" else _host_compiler(cuda, toolkit, key, value)
+            yield from (each.at(matrix.places.get((key, value), Place(matrix.path, 1))) for each in found)
+
+
+def _host_compiler(cuda: str, toolkit: Toolkit, family: str, value: str) -> Iterator[Diagnostic]:
+    limits = {version: getattr(release, family) for version, release in catalog.RELEASES.items()}
+    major, limit = re.search("[0-9]{1,9}", value), limits[toolkit.release]
+    limit = catalog.EARLIER_GCC_LIMITS.get(cuda, limit) if family == "gcc" else limit
+    if not major or limit is None:
+        why = f"{toolkit}'s limit for {family} is not known" if major else f"{family} {quoted(value)} has no version"
+        remedy = Remedy.of("try it in that cell", ["archsel", "detect"])
+        yield warning("unknown-limit", f"{why}, so it was not checked", remedy)
+    elif int(major[0]) > limit:
+        taking = (version for version, top in limits.items() if top and top >= int(major[0]))
+        newer = next((f"CUDA {version_text(version)} or newer" for version in taking if version > toolkit.release), "")
+        help = [f"use {family} {limit} or older", newer, "exclude these cells"]
+        yield failure("host-compiler", f"{toolkit} does not accept {family} {shortened(value)}", help)
+
+
+def _torch(toolkit: Toolkit, value: str, plan: Plan | None) -> Iterator[Diagnostic]:
+    """Warnings alone: a project may build its own torch, or pass its own flags."""
+    release, name = pytorch.parse_release(value), f"torch {shortened(value)}"
+    if not re.match(r"\D*2\.[0-9]", value) or release[:2] > pytorch.RELEASES[-1][:2]:
+        yield warning("unknown-limit", f"{name} is not in archsel's table, so it was not checked")
+        return
+    builds = [build for build in pytorch.BUILDS if build.first[:2] <= release[:2] <= build.last[:2]]
+    if toolkit.release[0] not in {build.cuda[0] for build in builds}:
+        made = listed(dict.fromkeys(version_text(build.cuda) for build in builds), len(builds))
+        message = f"{name} has no build for CUDA {toolkit.release[0]}, and refuses {toolkit} for its extensions"
+        yield warning("torch-mismatch", message, [f"use one of its own: CUDA {made}", "exclude these cells"])
+    targets = plan.targets if plan else ()
+    if refused := [each for each in targets if pytorch.takers(each.arch) and not pytorch.takes(release, each.arch)]:
+        message = f"{name} would refuse TORCH_CUDA_ARCH_LIST: {torchs_refusal(refused)}"
+        yield warning("torch-refuses", message, ["add an override for this torch", "pass nvcc_flags instead"])
