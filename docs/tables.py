@@ -1,15 +1,17 @@
-"""Writes catalog.md from the catalog."""
+"""Writes catalog.md and repairs.md from the code's own tables."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import ast
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from archsel.cuda import catalog, products, pytorch
 from archsel.cuda.targets import Arch, dotted, version_text
+from archsel.failures import eras, repairs
 from archsel.probe.cub import Cub
 
-PAGE = """# Toolkits and GPUs
+PAGE = """# Catalog
 
 `python docs/tables.py` writes this page from the catalog that `--cuda`, `check` and the matrix use.
 
@@ -44,6 +46,24 @@ syntax, counts and UUIDs. A name that fits several capabilities is refused, with
 
 {products}
 """
+REPAIRS_PAGE = """# Repairs and causes
+
+`python docs/tables.py` writes this page from the code. [Run](run.md#repairs) has the rules.
+
+## Repairs
+
+{repairs}
+
+## Causes
+
+{causes}
+
+## What only some toolkits have
+
+A test holds this table to the real headers of CUDA 12 and 13.
+
+{eras}
+"""
 
 
 def table(header: str, rows: Iterable[Sequence[object]]) -> str:
@@ -72,7 +92,7 @@ def torch_build(build: pytorch.Build) -> list[object]:
     return [build.name, releases, ", ".join(build.platforms), numbers(build.targets), "yes" if build.last_torch else ""]
 
 
-def page() -> str:
+def catalog_page() -> str:
     return PAGE.format(
         toolkits=table("CUDA, Adds, Drops, Driver, CUB, gcc, clang", (toolkit(*r) for r in catalog.RELEASES.items())),
         builds=table("Build, torch, Platforms, Targets, Ended", map(torch_build, pytorch.BUILDS)),
@@ -83,5 +103,34 @@ def page() -> str:
     )
 
 
+def causes() -> Iterator[list[str]]:
+    package = Path(eras.__file__).parent.parent
+    for path in [*package.glob("failures/*.py"), *package.glob("run/*.py")]:
+        functions = (node for node in ast.parse(path.read_text("utf-8")).body if isinstance(node, ast.FunctionDef))
+        rows = (" ".join((ast.get_docstring(function) or "").split()).split(" | ") for function in functions)
+        yield from ([f"`{row[0].replace(', ', '`, `')}`", *row[1:]] for row in rows if len(row) == 3)
+
+
+def era(row: eras.Era) -> list[str]:
+    names = row.names.split()
+    shown = ", ".join(f"`{name}`" for name in names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return [
+        shown,
+        f"from {version_text(row.first)}" if any(row.first) else f"up to {version_text(row.last)}",
+        row.instead,
+    ]
+
+
+def repairs_page() -> str:
+    return REPAIRS_PAGE.format(
+        repairs=table("A call fails on, It is made again with", (str(m.__doc__).split(" | ") for m in repairs.ALL)),
+        causes=table("Code, Cause, Remedy", sorted(causes())),
+        eras=table("Names, CUDA, Today", map(era, eras.ERAS)),
+    )
+
+
+PAGES = {"catalog.md": catalog_page, "repairs.md": repairs_page}
+
 if __name__ == "__main__":
-    Path(__file__).with_name("catalog.md").write_text(page(), "utf-8")
+    for name, page in PAGES.items():
+        Path(__file__).with_name(name).write_text(page(), "utf-8")

@@ -82,8 +82,9 @@ def test_the_build_patterns(pattern, cuda, env, expected, monkeypatch):
     assert " ".join(argument.rpartition("code=")[2] for argument in arguments) == expected
 
 
-def test_the_tables_are_the_catalogs():
-    assert text("docs/catalog.md") == runpy.run_path(ROOT / "docs/tables.py")["page"](), "run python docs/tables.py"
+def test_the_tables_are_the_codes_own():
+    for name, page in runpy.run_path(ROOT / "docs/tables.py")["PAGES"].items():
+        assert text(f"docs/{name}") == page(), "run python docs/tables.py"
 
 
 def test_every_code_is_listed_with_its_exit_code():

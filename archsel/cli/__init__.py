@@ -80,13 +80,13 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="archsel")
 def main() -> None:
-    """Turn CUDA architecture specs into nvcc flags, and check which GPUs a build runs on.
+    """Build CUDA code for the GPUs that you have, and find out why a build does not run.
 
     Exit codes: 0 fine, 1 a check failed or the toolkit cannot build the spec, 2 bad input, 3 could not be determined.
 
     \b
     Examples:
       archsel doctor
-      archsel run -- pip install --no-build-isolation .
+      archsel run --download -- pip install --no-build-isolation .
       archsel flags "8.0 8.6+PTX"
     """

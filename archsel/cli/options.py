@@ -58,7 +58,7 @@ def level(*verdicts: str) -> Callable[[Command], Command]:
     return click.option("--level", type=click.Choice(verdicts, False), default=verdicts[0], help=help)
 
 
-def selection(command: Command) -> Command:
+def selection(command: Command, cuda: Callable[[Command], Command] = cuda) -> Command:
     """SPEC, and the arguments of `select`."""
     for option in reversed(
         [

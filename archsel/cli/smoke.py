@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
@@ -16,6 +17,10 @@ from ..toolchain.nvcc import require
 from . import options
 from .output import finish, progress, remark, same_command, voice
 
+_CUDA = click.option(
+    "--cuda", metavar="X.Y", help="The version that nvcc must have; with --download, the one to fetch."
+)
+
 
 @click.command("smoke")
 @click.option("--compile-only", is_flag=True, help="Stop after compiling; needs no GPU.")
@@ -28,7 +33,7 @@ from .output import finish, progress, remark, same_command, voice
 @options.srun_args
 @click.option("--verbose", is_flag=True, help="Show the flags, the compiler's warnings and every check.")
 @options.as_json
-@options.selection
+@partial(options.selection, cuda=_CUDA)
 def command(
     compile_only: bool,
     download: bool,

@@ -1,4 +1,4 @@
-"""Why a compile failed. A new cause is one function, and one row of the table at the end."""
+"""Why a compile failed. A docstring of the form "code | cause | remedy" is a row in the manual."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ def blames_host_compiler(failure: Failure) -> bool:
 
 
 def ran_out_of_memory(failure: Failure) -> bool:
+    """out-of-memory | the compiler was killed for memory | the same command with one job"""
     killed = r"Killed signal terminated|died due to signal 9|\bKilled\b|virtual memory exhausted|std::bad_alloc'"
     return bool(
         re.search(rf"{killed}|(?:error|ERROR|cc1\w*): [Oo]ut of memory|Memory allocation failure", failure.said)
@@ -50,7 +51,7 @@ def unsynchronised_warp_function(failure: Failure) -> str:
 
 
 def gone_from_torch(failure: Failure) -> Error | None:
-    """An error about a part of TH, THC or Caffe2, which no repair has brought back."""
+    """removed-api | the source uses TH's or THC's tensors or BLAS | none: it needs a port to ATen"""
     if re.match("(?:TH|THC|THCUNN|caffe2)/", failure.missing_header):
         return failure.errors[-1]._replace(names=frozenset([failure.missing_header]))
     old = (error._replace(names=frozenset(filter(_OF_TH.fullmatch, error.names))) for error in failure.errors)
@@ -58,7 +59,7 @@ def gone_from_torch(failure: Failure) -> Error | None:
 
 
 def missing_dependency(failure: Failure) -> tuple[str, str] | None:
-    """A header or library that neither the toolkit nor torch would bring, and where to get it."""
+    """missing-dependency | a header or library from outside CUDA and torch is missing | installing it"""
     name = failure.missing_header or "".join(f"-l{library}" for library in failure.missing_libraries[:1])
     if not name or (re.match(_OF_CUDA_OR_TORCH, name) and not re.search("|".join(_KNOWN_DEPENDENCIES), name)):
         return None
@@ -67,6 +68,7 @@ def missing_dependency(failure: Failure) -> tuple[str, str] | None:
 
 
 def _refused_host_compiler(failure: Failure) -> ArchselError | None:
+    """host-compiler | nvcc refuses the host compiler | `--download`, or another compiler"""
     pattern = r"unsupported (?P<family>GNU|clang|Microsoft Visual Studio) version!.*?(?= \.| The nvcc|$)"
     if not (refusal := re.search(pattern, failure.said, re.M)):
         return None
@@ -98,6 +100,7 @@ def _choosing(failure: Failure, compiler: str) -> str:
 
 
 def _mixed_toolkit(failure: Failure) -> ArchselError | None:
+    """mixed-toolkit | the toolkit's parts are from different releases | fetching a whole one"""
     pattern = r"""Unsupported[ ]\.version.* | (?:nv/target|cuda_runtime\.h|crt/host_config\.h):[ ]No[ ]such[ ]file
         | CUDA[ ]compiler[ ]and[ ]CUDA[ ]toolkit[ ]headers[ ]are[ ]incompatible"""
     if not (mismatch := re.search(pattern, failure.said, re.VERBOSE)):
@@ -118,6 +121,7 @@ def _new_glibc(failure: Failure) -> ArchselError | None:
 
 
 def _needs_specific_target(failure: Failure) -> ArchselError | None:
+    """compile-failed | an instruction needs an `a` target | writing it in the spec, as in `9.0a`"""
     refused = r"(?:not supported on \.target|cannot be compiled for architecture)"
     pattern = rf"'(?P<what>[^'\n]{{1,80}})' {refused} '(?:sm|compute)_(?P<arch>[0-9]{{2,3}}[af]?)'"
     if not (found := re.search(pattern, failure.said)):
@@ -142,6 +146,7 @@ def _needs_specific_target(failure: Failure) -> ArchselError | None:
 
 
 def _needs_newer_gpu(failure: Failure) -> ArchselError | None:
+    """compile-failed | the code needs a newer GPU, as bf16 does | building only for those"""
     said, features = failure.said, catalog.FEATURES
     if found := re.search(r"'(?P<what>[^'\n]{1,80})' requires \.target sm_(?P<first>[0-9]{2,3}) or higher", said):
         what, first = found["what"], int(found["first"])

@@ -82,6 +82,7 @@ def _of_call(record: Record, ended: Ended) -> Iterator[Diagnostic]:
 
 
 def _missing_library(fault: Failure, record: Record, ended: Ended) -> Iterator[Diagnostic]:
+    """missing-library | a CUDA library or its header is missing | `--libraries` and `--download`"""
     names = [*filter(None, [fault.missing_header]), *fault.missing_libraries]
     lacking = {library for name in names if (library := library_of(name))} - ended.toolchain.installed.libraries
     if lacking:
@@ -97,6 +98,9 @@ def _missing_library(fault: Failure, record: Record, ended: Ended) -> Iterator[D
 
 
 def _of_another_toolkit(fault: Failure, record: Record, ended: Ended) -> Iterator[Diagnostic]:
+    """removed-api, newer-api | the source uses what this toolkit has removed, or does not have yet | the same command
+    with `--cuda` and `--download`, if a toolkit both has it and fits
+    """
     if not (uses := era_of(fault)):
         return
     both = Era("", max(use.era.first for use in uses), min(use.era.last for use in uses))
@@ -113,6 +117,9 @@ def _of_another_toolkit(fault: Failure, record: Record, ended: Ended) -> Iterato
 
 
 def _without_sync(name: str, record: Record, ended: Ended) -> Diagnostic:
+    """removed-api | warp functions without `_sync` | CUDA 12 and a spec such as `9.0(6.0)`. That changes
+    `__CUDA_ARCH__`, so it is your choice
+    """
     spec = " ".join(f"{dotted(n)}(6.0)" if n >= 70 else dotted(n) for n in sorted(ended.capabilities))
     sentence = (
         "compile the source as for 6.0; code under `#if __CUDA_ARCH__ >= 700` then vanishes, so it is your choice"
@@ -123,6 +130,7 @@ def _without_sync(name: str, record: Record, ended: Ended) -> Diagnostic:
 
 
 def _unknown(record: Record, ended: Ended) -> Diagnostic:
+    """unknown-cause | none of these | none: it gives the first error, with its file and line"""
     fault = _failure(record)
     lines = [line for line in fault.said.splitlines() if line.strip()]
     complaints = [

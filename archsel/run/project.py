@@ -33,12 +33,14 @@ def going_round(ended: Ended) -> Iterator[Diagnostic]:
 
 
 def absolute_path(ended: Ended, path: str) -> Diagnostic:
+    """absolute-path | the build names nvcc or its folder by an absolute path | the same command with `--intercept`"""
     remedy = again.anew(ended, ended.request._replace(intercept=True), "send it to the chosen toolkit")
     cause = failure("absolute-path", f"the build names {path}, and so goes round archsel's toolkit", remedy)
     return cause._replace(place=next((place for place, named in files.absolute_paths(ended) if named == path), None))
 
 
 def stale_cache(ended: Ended) -> Iterator[Diagnostic]:
+    """stale-cmake-folder | CMake's folder holds a failed attempt, or another compiler | removing its cache"""
     for path in files.of_build(ended):
         if os.path.basename(path) != "CMakeCache.txt":
             continue
@@ -56,7 +58,8 @@ def stale_cache(ended: Ended) -> Iterator[Diagnostic]:
 
 
 def _native_with_no_gpu(ended: Ended) -> Iterator[Diagnostic]:
-    """CMake finds `native` by running a program, and never passes it to nvcc."""
+    """no-gpu | the project asks CMake for `native`, and no GPU is here | the list to set"""
+    # CMake finds `native` by running a program, and never passes it to nvcc.
     asking = r"(?im)^[^#\n]*CUDA_ARCHITECTURES\b.{0,40}\bnative\b"
     for path in files.of_build(ended):
         if path.endswith(("CMakeLists.txt", "CMakeCache.txt")) and re.search(asking, Path(path).read_text("latin-1")):

@@ -20,7 +20,7 @@ _IMPORTED_TOOLS = {"pkg_resources": "setuptools<81", "wheel": "wheel"}
 
 
 def causes(ended: Ended) -> Iterator[Diagnostic]:
-    """For a build that failed where no compiler did."""
+    """build-isolation, no-torch | the build cannot import torch or setuptools | the command that works"""
     words, (script, text) = pythonic(ended.request.command), _file(ended, "setup.py")
     if not words or not script or not (environment := _environment(words)):
         return
@@ -55,6 +55,7 @@ def guesses(ended: Ended) -> list[Remedy]:
 
 
 def asks_for_a_gpu(ended: Ended) -> Iterator[Diagnostic]:
+    """no-gpu | setup.py asks torch for a GPU, and none is visible | building where one is"""
     script, text = _file(ended, "setup.py")
     asks = re.search(r"torch\.cuda\.(is_available|get_device_\w+|current_device)\(", text)
     if asks and "FORCE_CUDA" not in text and not gpus.detect().gpus:

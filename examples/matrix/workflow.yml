@@ -23,23 +23,29 @@ jobs:
 
   build:
     needs: plan
-    # No newer than the container, which runs the Python that setup-python finds on the host.
+    # Its gcc 13 suits CUDA 12.4 and later.
     runs-on: ubuntu-24.04
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
-    container: nvidia/cuda:${{ matrix.cuda }}.0-devel-ubuntu24.04
     env:
       CUDA: ${{ matrix.cuda }}
       # archsel reads nvcc's flags as a spec, and they can say every target.
       TORCH_CUDA_ARCH_LIST: ${{ matrix.nvcc_flags }}
     steps:
-      - run: apt-get update && apt-get install -y git
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install "$ARCHSEL" setuptools
+      - uses: actions/cache@v4
+        with:
+          path: ~/.local/share/archsel
+          key: cuda-${{ matrix.cuda }}
+      # Name the libraries that the project links, as in cublas,curand.
+      - run: |
+          home=$(archsel toolkit install "$CUDA" --libraries none)
+          echo "CUDA_HOME=$home" >> "$GITHUB_ENV"
       - run: python -m pip wheel --no-deps --no-build-isolation -w "dist/cu${CUDA//./}" .
         shell: bash
       - uses: actions/upload-artifact@v4

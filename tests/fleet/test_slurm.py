@@ -160,3 +160,26 @@ def test_smoke_reaches_each_kind_with_the_compiled_kernels(fake):
         assert result.stdout.count("41 of 41 checks passed") == 2
     else:
         assert (result.returncode, result.stdout.count("not tested"), result.stderr.count("libcuda.so.1")) == (3, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("listing", "is_read"),
+    [
+        ("sinfo -o %N|%P|%G|%f|%T", True),
+        ("sinfo -N -o %T|%G|%c|%N", True),
+        ("scontrol show nodes", False),
+        ("scontrol -o show nodes", False),
+        ("sinfo", False),
+        ("sinfo -h", False),
+        ("sinfo -N -l", False),
+        ("sinfo -N -h", False),
+        ("sinfo -N -h -O nodelist,gres", False),
+        ("sinfo -N -h -o %N|%P|%T|%G|%f", False),
+    ],
+)
+def test_its_other_listings_are_read_rightly_or_refused_with_the_right_command(listing, is_read):
+    saved = run(*listing.split()).stdout
+    if is_read:
+        assert cli_json("fleet", "-", input=saved, expect=3) == cli_json("fleet", "slurm", expect=3)
+    else:
+        assert "sinfo -N -h -o '%N|%P|%G|%f|%T'" in cli("fleet", "-", input=saved, expect=2).stderr

@@ -1,4 +1,4 @@
-"""`-Werror` on something that CUDA or torch has deprecated | that warning is no error"""
+"""`-Werror` on something that CUDA or torch has deprecated | that warning left out of `-Werror`"""
 
 from __future__ import annotations
 
