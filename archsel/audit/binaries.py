@@ -91,9 +91,8 @@ class Kernels:
     def shortfall(self, required: Iterable[Target]) -> tuple[list[Target], list[Target]]:
         """The required targets that no container with kernels holds, and those that only some hold."""
         missing, patchy = [], []
-        plain = (
-            [] if self.is_pool else [kind for kind in self.kinds() if not kind.device_linked and not kind.relocatable]
-        )
+        kinds = [] if self.is_pool else self.kinds()
+        plain = [kind for kind in kinds if not kind.device_linked and not kind.relocatable]
         for target in required:
             if not holds(self.targets, target):
                 missing.append(target)

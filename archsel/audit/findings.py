@@ -121,10 +121,9 @@ def _building(required: Sequence[Target], has: frozenset[Target], for_torch: boo
     toolkits = catalog.release_range([release for release in releases if kept[release] == best])
     dropped = f" (that drops {names(sorted(has.difference(best)))})" if len(best) < len(has) else ""
     # nvcc would merge a plain target into its family's, and the required one would still be missing.
-    wanted = [
-        *required,
-        *(t for t in best if t.arch.suffix != "f" or t.arch.number not in {r.arch.number for r in required}),
-    ]
+    numbers = {target.arch.number for target in required}
+    merging = [t for t in best if t.arch.suffix == "f" and t.arch.number in numbers]
+    wanted = [*required, *(target for target in best if target not in merging)]
     if for_torch and all(target.arch in pytorch.ACCEPTED for target in wanted):
         return f'rebuild with TORCH_CUDA_ARCH_LIST="{spec_text(with_machine_code(wanted))}" and {toolkits}{dropped}'
     return f'build "{spec_text(wanted)}" with {toolkits}{dropped}'

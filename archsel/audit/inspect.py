@@ -94,7 +94,8 @@ def _read(asked: Inspection, machines: Sequence[Machine], required: Sequence[Tar
             seen.weighed.append(sizes.weigh(found))
         if asked.baseline:
             seen.reaches.append(baseline.reach(found))
-        if unknown := sorted({kind for container in found.registered for kind in container.unknown_kinds}):
+        kinds = {kind for container in found.registered for kind in container.unknown_kinds}
+        if unknown := sorted(kinds):
             message = f"{found.path} has images of unknown kind ({names(unknown)}), which count for nothing"
             seen.notes.append(warning("unread-file", message))
     return seen
@@ -122,7 +123,8 @@ def _refuse_nothing(asked: Inspection, others: Sequence[Found], unread: Sequence
 
 def _unchecked(paths: Sequence[str], seen: _Seen, unread: Sequence[Unread]) -> Iterator[Diagnostic]:
     with_code = {file.package for file in seen.files}
-    without = [path for path in dict.fromkeys(found.package for found in seen.others) if path and path not in with_code]
+    packages = dict.fromkeys(found.package for found in seen.others)
+    without = [path for path in packages if path and path not in with_code]
     if named := [path for path in without if path in paths]:
         yield failure("no-gpu-code", f"no GPU code was found in {listed(named)}", "check that the build found nvcc")
     if unread:

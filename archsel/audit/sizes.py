@@ -82,7 +82,8 @@ def _cover(target: Target, choice: frozenset[Target]) -> Target | None:
     """Other PTX that runs wherever this PTX does. With `a` or `f` it is other code, and no twin."""
     if not target.is_ptx or target.arch.suffix:
         return None
-    return min((other for other in choice if other.is_ptx and not other.arch.suffix and other < target), default=None)
+    plain_ptx = (other for other in choice if other.is_ptx and not other.arch.suffix)
+    return min((other for other in plain_ptx if other < target), default=None)
 
 
 def in_order(target_names: Iterable[str]) -> list[str]:

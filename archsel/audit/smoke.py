@@ -54,7 +54,8 @@ class SmokeReport(Report):
             ]
             yield table([("kind", "GPU", "result"), *rows])
         for _, run in self._rows:
-            shown = {kernel: c for kernel, c in run.checks.items() if c.wrong or self._verbose} if run else {}
+            checks = run.checks if run else {}
+            shown = {name: check for name, check in checks.items() if check.wrong or self._verbose}
             if run and (shown or not is_fleet):
                 yield f"{run.machine.gpu}: {_result(run)}"
             for kernel, check in shown.items():

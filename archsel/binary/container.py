@@ -61,7 +61,8 @@ class Entry(NamedTuple):
     def opened(self) -> Contents:
         if self.known:
             return self.known
-        if self.kind == LTO or (self.full_size > MAX_OPENED and (self.compression or self.kind == PTX)):
+        needs_memory = self.compression or self.kind == PTX
+        if self.kind == LTO or (needs_memory and self.full_size > MAX_OPENED):
             return contents.UNOPENED
         image = self._decompressed() if self.compression else self.payload
         image = image.part(*self.within, "an image in a group") if self.within else image

@@ -64,6 +64,8 @@ def is_misnamed(path: str, head: bytes, named: bool) -> bool:
     """For a file in no known format: whether its name says that it could hold GPU code."""
     is_binary = re.search(_BINARY_NAME, path.lower()) and not head.startswith(_LINKER_SCRIPT)
     is_other = re.search(_OTHER_NAME, path.lower())
-    if (named and (is_binary or is_other)) or (is_binary and (not head or path.lower().endswith(PACKAGE_ENDINGS))):
+    is_package = path.lower().endswith(PACKAGE_ENDINGS)
+    is_surely_broken = is_binary and (is_package or not head)
+    if is_surely_broken or (named and (is_binary or is_other)):
         raise CorruptError(path, "it does not start as its kind of file does" if head else "it is empty")
     return bool(is_binary or (is_other and head))

@@ -155,7 +155,8 @@ def _binary(path: str, package: str, layout: Layout, reading: Reading) -> Iterat
     registered, is_enough = _until(layout.registered, reading.enough)
     has_kernels = any_kernels(registered) if reading.exact else more_than_stubs(registered)
     others: list[Container] = []
-    if not is_enough and (reading.pool == "always" or (reading.pool != "never" and not has_kernels)):
+    wants_pool = reading.pool == "always" or (reading.pool != "never" and not has_kernels)
+    if wants_pool and not is_enough:
         found = (container for data in layout.data for container in pool.search(data) if container.entries)
         others, _ = _until(found, reading.enough)
     if has_kernels or any_kernels(others):

@@ -40,7 +40,8 @@ def command(
       archsel flags "8.0 8.6+PTX"
       archsel flags Ampere --cuda 12.8 --format cmake
     """
-    if format not in ("nvcc", "json") and (threads is not None or cub_namespace is not None or half_defines):
+    adds_flags = threads is not None or cub_namespace is not None or half_defines
+    if adds_flags and format not in ("nvcc", "json"):
         message = f"--format {format} holds only targets, and not --threads, --cub-namespace or --half-defines"
         raise ArchselError("cannot-express", message, "use --format nvcc or json")
     plan = make_plan(Selection(**selection))

@@ -135,7 +135,8 @@ def builds(toolkit: Toolkit | None, target: Target) -> bool:
     if not toolkit:
         return True
     (number, suffix), base = target.arch, target.virtual.number
-    if base > number or (suffix == "f" and base // 10 != number // 10 and toolkit.release < _FAMILY_FROM_OTHER_MAJOR):
+    crosses_majors = suffix == "f" and base // 10 != number // 10
+    if base > number or (crosses_majors and toolkit.release < _FAMILY_FROM_OTHER_MAJOR):
         return False
     return target.arch in toolkit.archs and target.virtual in toolkit.archs
 

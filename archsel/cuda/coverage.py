@@ -121,7 +121,8 @@ def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
     allowed = [image for image in fitting if not _ban(image, machine)]
     loadable = {image.target: image.need for image in allowed if _loads(image.need, machine)}
     target = chosen(loadable, machine.capability)
-    if machine.capability == ORIN and (not target or target.is_ptx) and (found := _on_orin(candidates, machine)):
+    is_native = target and not target.is_ptx
+    if machine.capability == ORIN and not is_native and (found := _on_orin(candidates, machine)):
         return found
     if target:
         return Assessment(Verdict.JIT if target.is_ptx else Verdict.NATIVE, target, need=loadable[target])
@@ -135,7 +136,8 @@ def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
 
 
 def _on_orin(candidates: Collection[Image], machine: Machine) -> Assessment | None:
-    new = (image for image in candidates if (image.toolkit or (0, 0)) >= (13, 2) and not image.target.is_ptx)
+    machine_code = (image for image in candidates if not image.target.is_ptx)
+    new = (image for image in machine_code if image.toolkit and image.toolkit >= (13, 2))
     loadable = (image for image in new if _loads(image.need, machine) and not _ban(image, machine))
     image = max((image for image in loadable if image.target.arch.number in (80, 86)), default=None)
     gist = "by PyTorch's table, an Orin runs this from CUDA 13.2; NVIDIA does not say so"

@@ -136,7 +136,8 @@ def _cores(words: list[str]) -> tuple[list[str], list[str]]:
         words = words[len(run) if run else 1 :]
     # A number after a model is its memory or its board, as in P102-100.
     lettered = [core for core in cores if not core.isdigit()]
-    return lettered + [core for core in cores if core.isdigit() and (len(core) > 3 or not lettered)], others
+    numbers = [core for core in cores if core.isdigit()]
+    return lettered + [core for core in numbers if len(core) > 3 or not lettered], others
 
 
 def _core(run: list[str]) -> str:

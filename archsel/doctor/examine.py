@@ -45,7 +45,8 @@ def examine(
     every = [judge(package, machines, loader, progress) for package in installed if package.files]
     judged = [each for each in every if each.modules]
     torchs = (each.on(machine) for each in judged if each.is_torch for machine in machines)
-    keeps_torch = bool(torch and torch.cuda) and all(outcome.verdict or outcome.fault for outcome in torchs)
+    has_code = all(outcome.verdict or outcome.fault for outcome in torchs)
+    keeps_torch = bool(torch and torch.cuda and has_code)
     patient = Patient(environment, installed, machines, torch, keeps_torch)
     cases = [_case(each, patient, level) for each in judged]
     notes = [*named[1], *broken, *(remark for each in every for remark in each.notes)]

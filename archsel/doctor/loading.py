@@ -66,7 +66,8 @@ class Loader:
         files = list(paths)
         for file in files:
             found = filter(None, self._needs(file).values())
-            files += [each for each in found if each not in files and not (without_torch and self._is_in_torch(each))]
+            new = (each for each in found if each not in files)
+            files += [each for each in new if not (without_torch and self._is_in_torch(each))]
         return files
 
     def _search(self, path: str) -> dict[str, str | None]:
@@ -84,10 +85,11 @@ class Loader:
                 *self._on_the_system.get(name, ()),
                 *(os.path.join(folder, name) for folder in self._last_folders),
             ]
-            fitting = (
-                place for place in places if (other := self._dynamic(place)) and other.machine == dynamic.machine
-            )
-            return next(map(os.path.realpath, fitting), None)
+            for place in places:
+                other = self._dynamic(place)
+                if other and other.machine == dynamic.machine:
+                    return os.path.realpath(place)
+            return None
 
         return {name: find(name) for name in dynamic.needed}
 

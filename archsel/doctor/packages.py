@@ -34,9 +34,9 @@ class Module(NamedTuple):
     links_torch: bool = False
     fault: Fault | None = None  # why it cannot load
 
-    @property
-    def is_optional(self) -> bool:
-        return bool(self.targets) and are_specific(self.targets)
+    def is_meant_for(self, machine: Machine) -> bool:
+        is_optional = self.targets and are_specific(self.targets)
+        return not is_optional or bool(coverage.chosen(self.targets, machine.capability))
 
 
 class Outcome(NamedTuple):
@@ -75,7 +75,7 @@ class Judged(NamedTuple):
         for module in self.modules:
             alternatives[family(module.path)].append(module)
         loaded = [max(group, key=verdict) for group in alternatives.values()]
-        needed = [m for m in loaded if not m.is_optional or coverage.chosen(m.targets, machine.capability)] or loaded
+        needed = [module for module in loaded if module.is_meant_for(machine)] or loaded
         if self.is_nvidias:
             needed = [max(needed, key=verdict)]
         main = [module for module in needed if os.path.basename(module.path) in _TORCHS_MAIN and not verdict(module)]

@@ -67,7 +67,7 @@ def _recorded_source(package: Package) -> list[str]:
 
 class _Rebuilding:
     def __init__(self, patient: Patient, found: Installer, links_torch: bool, torch: Pair | None) -> None:
-        self._patient, self._machines = patient, _usable(patient.machines) or list(patient.machines)
+        self._machines = _usable(patient.machines) or list(patient.machines)
         self._needs = Needs(torch=torch).serving(self._machines)
         tools = lacking_build_tools(patient.environment) if links_torch else []
         self._first = found.commands(*tools) if tools else found.first
@@ -103,7 +103,8 @@ class _Rebuilding:
             usual = nvcc.find()
             first = found[0] if usual and found and found[0].found.path == usual.path else None
             use = choice.choose(self._needs, first, found, may_download=False).use
-            if use and not choice.misfit(self._needs, use) and (not use.trial.error or host.accepted(use, None)):
+            fits = use and not choice.misfit(self._needs, use)
+            if use and fits and (not use.trial.error or host.accepted(use, None)):
                 return [] if use is first else ["--cuda", version_text(use.toolkit.release)]
         return ["--download"]
 

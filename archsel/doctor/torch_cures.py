@@ -95,7 +95,9 @@ def own_libraries(patient: Patient) -> Remedy:
 def matching_companion(package: Package, patient: Patient) -> Remedy | None:
     """None where it has the right version already."""
     torch = patient.torchs_package
-    if not torch or not torch.version or not package.version or package.by_conda or torch.source != ():
+    if not torch or not torch.version or not package.version:
+        return None
+    if package.by_conda or torch.source != ():
         return None
     release = pytorch.companion(normal(package.name), parse_release(torch.version), parse_release(package.version))
     version = release_text(release) + "".join(torch.version.partition("+")[1:])

@@ -47,7 +47,11 @@ def unsynchronised_warp_function(failure: Failure) -> str:
     if found := re.search(r"Instruction '(vote|shfl)[.\w]*' without '\.sync' is not supported", failure.said):
         return "__shfl" if found[1] == "shfl" else "__any, __all or __ballot"
     names = ("__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all")
-    return next((name for name in names if (error := failure.about(name)) and "undefined" in error.text), "")
+    for name in names:
+        error = failure.about(name)
+        if error and "undefined" in error.text:
+            return name
+    return ""
 
 
 def gone_from_torch(failure: Failure) -> Error | None:

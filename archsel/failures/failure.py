@@ -47,7 +47,8 @@ class Failure(NamedTuple):
     def about(self, name: str) -> Error | None:
         """The first error that names this, as a whole or as a scope and its member."""
         parts = set(name.split("::"))
-        return next((error for error in self.errors if name in error.names or parts <= error.names), None)
+        naming = (error for error in self.errors if name in error.names or parts <= error.names)
+        return next(naming, None)
 
     @property
     def missing_header(self) -> str:

@@ -74,7 +74,8 @@ def _sighting(node: Mapping[str, Any]) -> Sighting | str | None:
     offered = {key: _quantity(str(count)) for key, count in capacity.items() if _maker(key) == "nvidia"}
     told = {key: labels[key] for key in _WATCHED.intersection(labels)}
     if not offered:
-        if "other" in map(_maker, capacity) or any(told.get(key, "nvidia") != "nvidia" for key in _MAKER_LABELS):
+        makers = {told.get(key, "nvidia") for key in _MAKER_LABELS}
+        if makers != {"nvidia"} or "other" in map(_maker, capacity):
             return name
         if all(value != _PRESENT_LABELS.get(key, value) for key, value in told.items()):
             return None

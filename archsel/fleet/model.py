@@ -70,6 +70,12 @@ class Fleet(NamedTuple):
         return [kind.machine for kind in self.kinds]
 
 
+def places_of(headings: Sequence[Sequence[str]], header: Sequence[str]) -> tuple[int, ...]:
+    """Where each column stands, under the first of its names that is there; else -1."""
+    found = ([header.index(name) for name in names if name in header] for names in headings)
+    return tuple(places[0] if places else -1 for places in found)
+
+
 def passed_over(nodes: Sequence[str]) -> list[Diagnostic]:
     return [note("other-gpu", f"passed over {listed(nodes)}, whose GPUs are not NVIDIA's")] if nodes else []
 

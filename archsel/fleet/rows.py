@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..cuda import models
 from ..cuda.drivers import Driver
 from ..cuda.machines import Gpu
-from .model import driver_in, identified
+from .model import driver_in, identified, places_of
 
 BRAND = re.compile(r"(?i)(?:GPU [0-9]+: )?(?:NVIDIA|Tesla|Quadro|GeForce|GRID|TITAN)\b(?!-)")
 
@@ -46,6 +46,8 @@ class Row(NamedTuple):
 @lru_cache(maxsize=1024)  # a cluster has many rows and few kinds
 def read(line: str, columns: Columns | None) -> tuple[Columns | None, Row]:
     """A header, or else a row."""
+    if line.count('"') % 2:  # a part of a cell that runs over several lines
+        return None, Row()
     fields = _fields(line[:_LONGEST_LINE])
     if _MAY_BE_A_HEADER.search(line) and (header := _columns(fields)):
         return header, Row()
@@ -77,7 +79,7 @@ def _at_commas(cell: str, is_one_of_several: bool) -> list[str]:
 
 def _columns(fields: Sequence[str]) -> Columns | None:
     names = [re.sub(r"[\s-]+", "_", field.lower()) for field in fields]
-    places = tuple(next((names.index(word) for word in words if word in names), -1) for words in _HEADINGS)
+    places = places_of(_HEADINGS, names)
     return Columns(places, len(fields)) if max(places[:2]) >= 0 else None
 
 

@@ -12,7 +12,7 @@ from ..cuda.machines import Gpu
 from ..diagnostics import ArchselError, Place, Remedy
 from ..text import quoted
 from . import hostlist
-from .model import Read, Sighting, identified, passed_over
+from .model import Read, Sighting, identified, passed_over, places_of
 
 FORMAT = "%N|%P|%G|%f|%T"
 LISTING = ("sinfo", "-N", "-h", "-o", FORMAT)
@@ -80,15 +80,19 @@ def _rows(source: str, text: str) -> Iterator[tuple[str, list[str]]]:
         if " " in line or "\t" in line:
             fields = [field.strip() for field in fields]
         if "GRES" in fields:
-            places = [next((fields.index(word) for word in words if word in fields), -1) for words in _HEADINGS]
+            places = places_of(_HEADINGS, fields)
             width = len(fields)
         elif line.startswith("CLUSTER:"):
             cluster = line.partition(":")[2].strip()
-        elif len(fields) == width and _is_row(row := [[*fields, ""][at] for at in places] if places else fields):
+        elif len(fields) == width and _is_row(row := _in_order(fields, places)):
             yield cluster, row
         elif line.strip() and not line.startswith(("sinfo: warning", "#")):
             help = Remedy.of("save the output of this", LISTING)
             raise ArchselError("faulty-file", f"{quoted(line)} is no row of sinfo's", help, place=Place(source, number))
+
+
+def _in_order(fields: list[str], places: tuple[int, ...] | None) -> list[str]:
+    return [fields[at] if at >= 0 else "" for at in places] if places else fields
 
 
 def _is_row(fields: list[str]) -> bool:
@@ -151,7 +155,8 @@ def _from_features(features: str) -> list[Gpu]:
     words = features.split(",")
     stated = [match["number"].replace("_", ".") for word in words if (match := re.fullmatch(_CAPABILITY_FEATURE, word))]
     # A rack may be called a2 or m4, and a processor 6000.
-    telling = [word for word in words if not word.isdecimal() and (len(word) > 2 or word.lower() in ("t4", "l4"))]
+    lettered = (word for word in words if not word.isdecimal())
+    telling = [word for word in lettered if len(word) > 2 or word.lower() in ("t4", "l4")]
     named = [choices for word in telling if (choices := models.candidates(word))]
     named.sort(key=len)
     if stated:

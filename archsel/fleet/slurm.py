@@ -94,7 +94,8 @@ def probed(srun_args: Sequence[str]) -> Read:
         expected = kind.chosen[1].gpu
         seen = {(row.gpu, row.driver) for row in smi.reported(outcome.output) if row.gpu}
         # Without cgroups nvidia-smi lists all of a node's GPUs, and not just the job's.
-        seen = {pair for pair in seen if expected and pair[0].capability == expected.capability} or seen
+        if expected:
+            seen = {pair for pair in seen if pair[0].capability == expected.capability} or seen
         if not seen:
             notes.append(not_tested(kind, outcome))
         for node, resource in kind.members:

@@ -25,7 +25,8 @@ def read(source: str, text: str) -> Read | None:
     reader = _Reader(source)
     for number, prefix, line in _lines(text):
         reader.take(number, prefix, line)
-    if not reader.columns and not any(each.gpu or rows.BRAND.match(each.text) for each in reader.sightings):
+    has_gpu = any(each.gpu or rows.BRAND.match(each.text) for each in reader.sightings)
+    if not reader.columns and not has_gpu:
         return None
     titles = [note("skipped-line", f"passed over {listed(map(quoted, reader.titles))} above the header")]
     return Read([*reader.sightings, *reader.silent_hosts()], titles if reader.titles else [])

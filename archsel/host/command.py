@@ -19,7 +19,8 @@ PROJECT_FILES = ("setup.py", "pyproject.toml")
 def simple_commands(command: Sequence[str]) -> list[list[str]]:
     """The command; or each one in a line that it gives to a shell. Each starts with its program."""
     words = _unprefixed(command)
-    if not words or os.path.basename(words[0]) not in _SHELLS or not (line := _after(r"-[a-z]*c", words)):
+    is_shell = words and os.path.basename(words[0]) in _SHELLS
+    if not is_shell or not (line := _after(r"-[a-z]*c", words)):
         return [words] if words else []
     parts = (re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", part) for part in re.split(r"[;&|()\n]+", line))
     return list(filter(None, (_unprefixed([re.sub("[\"']", "", word) for word in part]) for part in parts)))

@@ -39,12 +39,13 @@ def manual() -> tuple[str, str]:
     return _value(MANUAL_VARIABLES[0]), _value(MANUAL_VARIABLES[1])
 
 
+def _first_on(names: tuple[str, ...]) -> str:
+    return next((name for name in names if _value(name) == "1"), "")
+
+
 def jit_bans() -> tuple[str, str]:
     """The variable that rules out machine code, and the one that rules out PTX; empty where none is set."""
-    forcing, disabling = (
-        next((name for name in names if _value(name) == "1"), "") for names in (FORCE_JIT, DISABLE_JIT)
-    )
-    return forcing, disabling
+    return _first_on(FORCE_JIT), _first_on(DISABLE_JIT)
 
 
 def _value(name: str) -> str:

@@ -49,16 +49,19 @@ def _by_folder(site: Path) -> Iterator[Package]:
 
 def _imported(found: list[Package], environment: Environment) -> Iterator[Package]:
     """Without what an earlier site hides, and without the modules of other Pythons."""
-    owned, first_site = set[str](), dict[str, Path]()
+    owned, sites = set[str](), dict[str, list[Path]]()
+    for package in found:
+        if package.site and package.version:
+            its_sites = sites.setdefault(normal(package.name), [])
+            its_sites += [] if package.site in its_sites else [package.site]
     for package in found:
         files = {os.path.realpath(file) if os.path.islink(file) else file: file for file in package.files}
         own = [file for real, file in files.items() if real not in owned and _is_for(environment.version, file)]
         owned.update(files)
         if package.site and package.version:
-            if first_site.setdefault(normal(package.name), package.site) != package.site:
+            if sites[normal(package.name)][0] != package.site:
                 continue
-            hides = (other.site for other in found if other.name == package.name and other.version) if own else ()
-            package = package._replace(hides_a_copy=any(site not in (None, package.site) for site in hides))
+            package = package._replace(hides_a_copy=len(sites[normal(package.name)]) > 1)
         yield package._replace(files=[file for file in own if not _is_hidden(file, package.site, environment)])
 
 
@@ -69,7 +72,7 @@ def _is_for(version: str | None, file: str) -> bool:
 
 def _is_hidden(file: str, site: Path | None, environment: Environment) -> bool:
     """By a package or module of its name in an earlier site. NVIDIA's libraries are found by their paths instead."""
-    if not site or site not in environment.sites[1:] or not Path(file).is_relative_to(site) or Path(file) == site:
+    if not site or site not in environment.sites[1:] or site not in Path(file).parents:
         return False
     top = Path(file).relative_to(site).parts[0]
     earlier = environment.sites[: environment.sites.index(site)]

@@ -164,7 +164,8 @@ def cores() -> int:
 
 def which(name: str) -> list[str]:
     """Every match on PATH, in order; shutil.which gives only the first."""
-    return [path for folder in os.get_exec_path() if folder and is_program(path := program(folder, name))]
+    paths = (program(folder, name) for folder in os.get_exec_path() if folder)
+    return list(filter(is_program, paths))
 
 
 def program(folder: str, name: str) -> str:

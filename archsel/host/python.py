@@ -46,8 +46,7 @@ class Environment(NamedTuple):
 
 
 def own_package_folders() -> list[str]:
-    folders = filter(os.path.isdir, sys.path)
-    return [f for f in folders if f.endswith("-packages") or any(name.endswith(".dist-info") for name in os.listdir(f))]
+    return [folder for folder in filter(os.path.isdir, sys.path) if _is_site(Path(folder))]
 
 
 def active_sites() -> list[Path]:
@@ -85,12 +84,13 @@ def _of_folder(folder: Path, is_active: bool) -> Environment | None:
     if answer and os.path.realpath(answer["prefix"]) == os.path.realpath(folder):
         return _answered(folder, python, answer)
     # An active environment is this machine's, so PYTHONPATH and the user's site still come first.
-    first = [path for path in _path(answer) if not path.is_relative_to(answer["base"])] if answer and is_active else []
+    asked = _path(answer) if answer and is_active else []
+    first = [path for path in asked if not path.is_relative_to(answer["base"])]
     return _read(folder, [*first, *sites], python)
 
 
 def _of_site(folder: Path) -> Environment | None:
-    if not folder.name.endswith("-packages") and not any(folder.glob("*.*-info")):
+    if not _is_site(folder, "*.*-info"):
         return None
     owners = (parent for parent in folder.parents[:3] if folder in _sites_in(parent))
     owner = next((parent for parent in owners if _is_prefix(parent) or _python_in(parent)), None)
@@ -123,7 +123,8 @@ def _path(answer: dict[str, Any]) -> list[Path]:
 
 def _answered(prefix: Path, python: Path, answer: dict[str, Any]) -> Environment:
     named = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    ahead = [path for path in map(Path, map(os.path.abspath, named)) if path not in _sites_in(prefix)]
+    paths = (Path(os.path.abspath(name)) for name in named)
+    ahead = [path for path in paths if path not in _sites_in(prefix)]
     user_site = Path(answer["user"]) if answer["user"] else None
     sites = _distinct(_path(answer))
     return Environment(prefix, sites, python, answer["version"], ahead, user_site, answer["is_managed"], True)
@@ -148,6 +149,10 @@ def named_in(hook: Path) -> list[str]:
 def _sites_in(prefix: Path) -> list[Path]:
     found = [*prefix.glob("lib*/python*/*-packages"), prefix / "Lib" / "site-packages"]
     return _distinct(sorted(found, key=lambda site: (site.parent.is_symlink(), site)))  # conda links python3.1 to 3.11
+
+
+def _is_site(folder: Path, records: str = "*.dist-info") -> bool:
+    return folder.name.endswith("-packages") or any(folder.glob(records))
 
 
 def _is_prefix(folder: Path) -> bool:

@@ -39,7 +39,8 @@ class Attempt:
         """The start of its stderr, and the stretch from its first error on: warnings may fill megabytes."""
         self._errors.seek(0)
         start = self._lines()
-        first = b"" if b"error" in start else next((line for line in self._errors if b"error" in line), b"")
+        later_errors = (line for line in self._errors if b"error" in line)
+        first = b"" if b"error" in start else next(later_errors, b"")
         return (start + first[:_KEPT] + self._lines()).decode(errors="replace")
 
     def _lines(self) -> bytes:

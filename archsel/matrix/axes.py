@@ -52,6 +52,7 @@ def _torch(toolkit: Toolkit, value: str, plan: Plan | None) -> Iterator[Diagnost
         message = f"{name} has no build for CUDA {toolkit.release[0]}, and refuses {toolkit} for its extensions"
         yield warning("torch-mismatch", message, [f"use one of its own: CUDA {made}", "exclude these cells"])
     targets = plan.targets if plan else ()
-    if refused := [each for each in targets if pytorch.takers(each.arch) and not pytorch.takes(release, each.arch)]:
+    known = (target for target in targets if pytorch.takers(target.arch))
+    if refused := [target for target in known if not pytorch.takes(release, target.arch)]:
         message = f"{name} would refuse TORCH_CUDA_ARCH_LIST: {torchs_refusal(refused)}"
         yield warning("torch-refuses", message, ["add an override for this torch", "pass nvcc_flags instead"])

@@ -88,7 +88,8 @@ def verify(checked: MatrixReport, old_path: str | None, progress: Progress) -> M
 
 
 def _pattern(matrix: Matrix, template: str, place: Place, cell: Cell) -> str:
-    if lacking := [name for name in PLACEHOLDER.findall(template) if placeholder(name, cell.values) is None]:
+    named = PLACEHOLDER.findall(template)
+    if lacking := [name for name in named if placeholder(name, cell.values) is None]:
         raise ArchselError("faulty-file", f"artifact names {names(lacking)}, which {cell} lacks", place=place)
     if len(pattern := filled(template, cell.values, glob.escape)) > MAX_PATTERN:
         raise ArchselError("too-large", f"artifact is longer than {MAX_PATTERN:,} characters for {cell}", place=place)

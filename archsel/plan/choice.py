@@ -109,7 +109,8 @@ def obstacle(needs: Needs) -> Remedy | None:
 
 def _known(needs: Needs) -> list[Toolkit]:
     toolkits = list(catalog.TOOLKITS.values())
-    if needs.version and (named := (needs.version.major, needs.version.minor or 0)) > catalog.NEWEST:
+    named = (needs.version.major, needs.version.minor or 0) if needs.version else catalog.NEWEST
+    if named > catalog.NEWEST:
         toolkits.append(toolkits[-1]._replace(release=named))  # the channel may know more than the catalog
     return toolkits
 
@@ -158,7 +159,11 @@ def _conflict(needs: Needs, toolkits: Sequence[Toolkit]) -> ArchselError:
         for name, objection in _objections(needs).items()
     }
     groups = (group for size in (1, 2) for group in combinations(meeting, size))
-    clash = next((group for group in groups if not set.intersection(*(set(meeting[name]) for name in group))), meeting)
+
+    def can_be_met(group: Sequence[str]) -> bool:
+        return bool(set.intersection(*(set(meeting[name]) for name in group)))
+
+    clash = next((group for group in groups if not can_be_met(group)), meeting)
     parts = [f"{name} takes {catalog.release_range(meeting[name])}" for name in clash if meeting[name]]
     if not parts:
         return ArchselError("no-toolkit", f"no toolkit that archsel knows serves {listed(clash)}")

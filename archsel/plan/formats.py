@@ -106,11 +106,12 @@ FORMATS: dict[str, Callable[[Picks], Spelled]] = {
 def _paired(picks: Picks, tool: str) -> tuple[list[Target], list[Diagnostic]]:
     """For a tool with no `f` and no PTX alone. PTX that archsel left alone gets its machine code."""
     _refuse_mixed_pairs(picks, tool)
+    compiled_as = {target.virtual for target in picks if not target.is_ptx}
     added = []
     for target, origins in picks.items():
         if target.arch.suffix == "f":
             raise _cannot_say(tool, f"the family target {target}")
-        if target.is_ptx and not any(not other.is_ptx and other.virtual == target.arch for other in picks):
+        if target.is_ptx and target.arch not in compiled_as:
             if any(origin.ptx_alone for origin in origins):
                 raise _cannot_say(tool, f"{target} without sm_{target.arch}")
             added.append(machine_code(target.arch))

@@ -31,7 +31,7 @@ class Job:
         self._folder = _folder()
 
     def call(self) -> Call:
-        before, after = (os.environ.get(name, "") * self.is_nvcc for name in FLAG_VARIABLES)
+        before, after = (os.environ.get(name, "") if self.is_nvcc else "" for name in FLAG_VARIABLES)
         return calls.read(before, self.words, after)
 
     @property
@@ -41,7 +41,7 @@ class Job:
     def remove(self, names: Collection[str]) -> None:
         remover = calls.Remover(names, self.temporary)
         self.words = remover.from_words(self.words)
-        for name in filter(os.environ.get, FLAG_VARIABLES * self.is_nvcc):
+        for name in filter(os.environ.get, FLAG_VARIABLES if self.is_nvcc else ()):
             os.environ[name] = remover.from_text(os.environ[name])
 
     def use_the_toolkit(self) -> None:
@@ -60,7 +60,7 @@ class Job:
             return relay.run([self.compiler, *self.words], may_repair, may_repair and self.asked.prints_its_result)
 
         last = first or attempt()
-        while may_repair and last.status > 0 and not last.was_interrupted and (repairs := self._repairs_for(last)):
+        while may_repair and (repairs := self._repairs_for(last)):
             for repair in repairs:
                 self.remove(repair.removed)
                 self.words += repair.added
@@ -100,6 +100,8 @@ class Job:
         return file.name
 
     def _repairs_for(self, failed: Attempt) -> list[Repair]:
+        if failed.status <= 0 or failed.was_interrupted:
+            return []
         from ..failures.failure import Failure  # a call that succeeds need not load these
         from ..failures.repair import Site
         from ..failures.repairs import next_repairs

@@ -73,7 +73,7 @@ class Call(NamedTuple):
     def libraries(self) -> list[str]:
         """The shared ones, by their names after -l."""
         files = (re.search(r"(?:^|/)lib([^/]+?)\.so[.0-9]*$", name) for name in self.values(""))
-        runtime = ["cudart"] * ("shared" in self.values("cudart"))
+        runtime = ["cudart"] if "shared" in self.values("cudart") else []
         return [*self._lists("l", "library"), *(file[1] for file in files if file), *runtime]
 
     def _lists(self, *names: str) -> list[str]:
@@ -140,7 +140,8 @@ class Call(NamedTuple):
             found += _named(codes, Arch.of(virtual["arch"]) if virtual else None)
         arch, codes = "".join(self.values(*options.ARCH)[-1:]).strip("\"'"), ",".join(self.values(*options.CODE))
         if arch in ("all", "all-major"):
-            numbers = [n for n in toolkit.plain if arch == "all" or n % 10 == 0 or n == toolkit.plain[0]]
+            majors = [number for number in toolkit.plain if number % 10 == 0 or number == toolkit.plain[0]]
+            numbers = toolkit.plain if arch == "all" else majors
             return found + [machine_code(Arch(number)) for number in numbers]
         own = _named(arch, None)
         return found + (_named(codes, own[0].virtual if own else None) if codes else own)

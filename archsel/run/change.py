@@ -50,7 +50,8 @@ def _with_lto(call: Call, targets: list[Target]) -> Change | None:
         return Change(targets, [f"-arch={machine_code[0]}"], TARGET_FLAGS)
     # In one step, nvcc cannot optimise at link time for several targets; they get plain machine code.
     as_ir = [] if call.links else machine_code
-    as_they_are = targets if call.links or ("sm" in kinds and not by_switch) else [t for t in targets if t.is_ptx]
+    keeps_machine_code = call.links or ("sm" in kinds and not by_switch)
+    as_they_are = [target for target in targets if keeps_machine_code or target.is_ptx]
     flags = [*(_gencode(t, f"lto_{t.arch}") for t in as_ir), *(_gencode(t, str(t)) for t in as_they_are)]
     return Change(targets, [*flags, "-rdc=true"] if by_switch else flags, (*TARGET_FLAGS, *LTO_FLAGS))
 

@@ -139,7 +139,8 @@ def _unknown(record: Record, ended: Ended) -> Diagnostic:
     errors = [error for error in fault.errors if "error" in error.text] or fault.errors
     first = errors[0].text if errors else (complaints or lines or [f"it ended with status {record.status}"])[0]
     what = "the last call, a probe by the build system," if record.is_probe else record.name
-    ways = [ended.request._replace(no_repair=False).remedy("allow repairs")] * ended.request.no_repair
+    with_repairs = ended.request._replace(no_repair=False).remedy("allow repairs")
+    ways = [with_repairs] if ended.request.no_repair else []
     cause = failure("unknown-cause", f"{what} failed, and archsel knows no cause: {first.strip()[:300]}", ways)
     return cause.at(_place(errors[0], record, ended)) if errors else cause
 

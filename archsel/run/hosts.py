@@ -21,7 +21,8 @@ def install(root: Path, ccbin: str) -> dict[str, str]:
     of_other_runs = str(cached("host")).rpartition("-")[0]
     path = os.pathsep.join(folder for folder in os.get_exec_path() if not folder.startswith(of_other_runs))
     chosen = {name: compiler_in(os.environ.get(name, "")) for name in _VARIABLES}
-    chosen = {name: it for name, it in chosen.items() if it and "nvcc" not in it and not it.startswith(of_other_runs)}
+    chosen = {name: it for name, it in chosen.items() if it and "nvcc" not in it}
+    chosen = {name: it for name, it in chosen.items() if not it.startswith(of_other_runs)}
     # A compiler that is named by its path may share its name with another on PATH.
     places = {name: f"{name}/{os.path.basename(it)}" for name, it in chosen.items() if "/" in it}
     wanted = {name: name for name in [*_usual_names(path), *chosen.values()] if "/" not in name}

@@ -18,7 +18,8 @@ def other_toolkits(call: Call, root: str) -> list[str]:
     named = (
         re.match(f"(/.*?cuda.*?)/*{_PART}", path) for path in (*call.includes, *call.library_folders, *call.values(""))
     )
-    return [folder for folder in dict.fromkeys(match[1] for match in named if match) if _is_another(folder, root)]
+    folders = dict.fromkeys(match[1] for match in named if match)
+    return [folder for folder in folders if _is_another(folder, root)]
 
 
 def _is_another(folder: str, root: str) -> bool:

@@ -49,7 +49,8 @@ def causes(ended: Ended) -> Iterator[Diagnostic]:
 def guesses(ended: Ended) -> list[Remedy]:
     """For a package whose files archsel cannot see."""
     words = pythonic(ended.request.command)
-    if ended.calls or not ended.toolchain.needs.torch or not is_isolated(words) or _file(ended, "setup.py")[0]:
+    is_unseen = not ended.calls and not _file(ended, "setup.py")[0]
+    if not (is_unseen and ended.toolchain.needs.torch and is_isolated(words)):
         return []
     return [unisolated(ended, "if it says that there is no module named torch, build with the installed one")]
 

@@ -48,8 +48,12 @@ class Request(NamedTuple):
             "--no-repair": self.no_repair,
             "--verbose": self.verbose,
         }
-        options = [word for name, given in values.items() for value in given if value for word in (name, value)]
-        return ["archsel", "run", *options, *(name for name, is_on in switches.items() if is_on), "--", *self.command]
+        options = []
+        for name, given in values.items():
+            for value in filter(None, given):
+                options += [name, value]
+        options += [name for name, is_on in switches.items() if is_on]
+        return ["archsel", "run", *options, "--", *self.command]
 
     def remedy(self, sentence: str) -> Remedy:
         return Remedy.of(sentence, self.words)

@@ -84,11 +84,13 @@ def _other_parts(ended: Ended) -> Iterator[Diagnostic]:
     """Headers or libraries of another toolkit, or of another torch, than the chosen one."""
     from . import project, pythons
 
-    if others := [folder for record in ended.records for folder in record.foreign if os.path.exists(folder)]:
+    named = (folder for record in ended.records for folder in record.foreign)
+    if others := list(filter(os.path.exists, named)):
         message = f"the build mixed {ended.toolkit} with the headers or libraries of {others[0]}"
         yield project.absolute_path(ended, others[0])._replace(severity="warning", message=message)
     used = {os.path.realpath(record.torch) for record in ended.records if record.torch}
-    if used and (own := torch_for(ended.request.command)) and os.path.realpath(own.folder) not in used:
+    own = torch_for(ended.request.command) if used else None
+    if own and os.path.realpath(own.folder) not in used:
         message = f"it was built against another torch than the installed {own.version}, and may not load"
         is_isolated = pythons.is_isolated(pythonic(ended.request.command))
         ways = [pythons.unisolated(ended, "build with the installed torch")] if is_isolated else []

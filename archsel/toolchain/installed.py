@@ -47,9 +47,8 @@ class Installed:
         if self.install:
             return frozenset(name for name, library in LIBRARIES.items() if library.package in self.install.packages)
         # Debian's toolkit has its headers among the system's.
-        return libraries_in(
-            [*self.folders.headers, *(["/usr/include"] * self.folders.programs.startswith("/usr/lib/"))]
-        )
+        systems = ["/usr/include"] if self.folders.programs.startswith("/usr/lib/") else []
+        return libraries_in([*self.folders.headers, *systems])
 
     @cached_property
     def libraries(self) -> frozenset[str]:

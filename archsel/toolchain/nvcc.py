@@ -52,7 +52,9 @@ def none_found(remedy: Remedy) -> ArchselError:
 
 
 def every() -> Iterator[Found]:
-    yield from (Found(path, name) for name, value in _settings() if value.strip() and (path := _at(name, value)))
+    for name, value in _settings():
+        if value.strip() and (path := _at(name, value)):
+            yield Found(path, name)
     yield from _unasked()
 
 

@@ -189,6 +189,7 @@ A100 = (80, "535.104.05", 1)
         (f"{ROW}\nssh: connect to host v100-03 port 22: No route to host", [A100, "source:2"]),
         (f"ssh: Could not resolve hostname t4\nname, driver_version\n{ROW}", [A100, "source:1"]),
         (f"{ROW}\nNVIDIA driver is not loaded on v100-03", [A100, "source:2"]),
+        ('"NVIDIA A100\nSXM4", 535.104.05, 8.0\n' + ROW, [A100, "source:1", "source:2"]),
         (f"{ROW}\nTesla T4 535.104.05", [A100, "source:2"]),
         ("GPU 0: NVIDIA A100 (UUID: GPU-1a)\n  MIG 1g.5gb Device 0: (UUID: MIG-2b)", [(80, None, 1)]),
         ("gpu[01-15,20],x[1-2]y[8-10]|p|gpu:v100:4|(null)|idle", [(70, None, 88)]),

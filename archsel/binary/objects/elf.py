@@ -21,9 +21,8 @@ def read(source: Source) -> Layout:
         return Layout(loose=cubin)
     sections = elf.sections_of(source, header)
     fatbins = [FatbinSection(s.address, s.data, _RELOCATABLE[s.name]) for s in sections if s.name in _RELOCATABLE]
-    data = [
-        s.data for s in sections if s.kind == elf.PROGRAM_DATA and not s.executable and not s.name.startswith(_NOT_DATA)
-    ]
+    loaded = (s for s in sections if s.kind == elf.PROGRAM_DATA and not s.executable)
+    data = [section.data for section in loaded if not section.name.startswith(_NOT_DATA)]
     if sum(part.size for part in data) > source.size:
         raise source.corrupt("its sections overlap")
     wrappers = _wrappers(sections, need_addresses=any(section.relocatable for section in fatbins))

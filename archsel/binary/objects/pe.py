@@ -49,9 +49,8 @@ def read_image(source: Source) -> Layout:
 def _layout(source: Source, start: int, linked: bool) -> Layout:
     sections = _sections(source, start, linked)
     fatbins = [FatbinSection(s.address, s.data, _RELOCATABLE[s.name]) for s in sections if s.name in _RELOCATABLE]
-    data = [
-        s.data for s in sections if not s.executable and s.name not in _RELOCATABLE and not s.name.startswith(b".debug")
-    ]
+    others = (s for s in sections if not s.executable and s.name not in _RELOCATABLE)
+    data = [section.data for section in others if not section.name.startswith(b".debug")]
     if sum(part.size for part in data) > source.size:
         raise source.corrupt("its sections overlap")
     wrappers = [wrapper for section in sections if section.name == _WRAPPERS for wrapper in wrappers_in(section.data)]

@@ -88,7 +88,8 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
     if not site.sources or any(source.endswith(".c") for source in site.sources):
         return
     headers = [header for name, header in NAMES.items() if _is_undeclared(failure, name)]
-    if failure.is_nvcc and not era_of(failure) and any("cub" in error.names for error in failure.errors):
+    names_cub = any("cub" in error.names for error in failure.errors)
+    if failure.is_nvcc and names_cub and not era_of(failure):
         headers.append("cub/cub.cuh")
     for header in dict.fromkeys(headers):
         yield Repair(f"<{header}> is used and not included", "include it", ("-include", header))

@@ -31,7 +31,8 @@ async def solve(channel: str, cache: str, orders: list[dict[str, list[str]]]) ->
 
     for index, order in enumerate(orders):
         specs = order["required"]
-        if not (records := await attempt([*specs, *order["optional"]])) and (records := await attempt(specs)):
+        records = await attempt([*specs, *order["optional"]])
+        if not records and (records := await attempt(specs)):
             for extra in order["optional"]:
                 if more := await attempt([*specs, extra]):
                     records, specs = more, [*specs, extra]
