@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from . import elf
@@ -26,9 +27,61 @@ class Dynamic(NamedTuple):
     runpath: list[str]  # and after it
 
 
-class Symbols(NamedTuple):
-    given: frozenset[bytes] = frozenset()
-    needed: frozenset[bytes] = frozenset()  # without the weak ones, which may stay undefined
+class Symbols:
+    """Looked up as the loader does. A set of torch's 100,000 would take longer than all the rest of `doctor`."""
+
+    def __init__(self, names: bytes = b"", table: bytes = b"", hashes: bytes = b"") -> None:
+        self.names, self._table = names, table
+        self._words = memoryview(hashes[: len(hashes) // 4 * 4]).cast("I")
+        self._count, self._first, bloom_size = self._words[:3] if len(hashes) > 16 else (0, len(table), 0)
+        self._buckets = 4 + 2 * bloom_size
+
+    @cached_property
+    def needed(self) -> frozenset[bytes]:
+        """Without the weak ones, which may stay undefined."""
+        rows = _SYMBOL.iter_unpack(self._unhashed)
+        return frozenset(self._name(at) for at, info, section in rows if not section and info >> 4 == _GLOBAL)
+
+    def gives(self, name: bytes) -> bool:
+        if not self._count:
+            return name in self._given
+        code, words = _hash(name), self._words
+        chains = self._buckets + self._count - self._first
+        try:
+            index = words[self._buckets + code % self._count]
+            while index >= self._first:
+                link = words[chains + index]
+                if link | 1 == code | 1:
+                    at, _, section = _SYMBOL.unpack_from(self._table, index * _SYMBOL.size)
+                    if section and self._name(at) == name:
+                        return True
+                index = -1 if link & 1 else index + 1
+        except (IndexError, struct.error):  # the table is damaged
+            pass
+        return False
+
+    @cached_property
+    def _given(self) -> frozenset[bytes]:
+        """For a file with no GNU hash table."""
+        return frozenset(self._name(at) for at, _, section in _SYMBOL.iter_unpack(self._unhashed) if section)
+
+    @property
+    def _unhashed(self) -> bytes:
+        count = len(self._table) // _SYMBOL.size
+        # A table that holds no symbol does not say where the others end.
+        is_hashing = self._count and self._first > 1
+        return self._table[: (min(self._first, count) if is_hashing else count) * _SYMBOL.size]
+
+    def _name(self, at: int) -> bytes:
+        return self.names[at : self.names.find(0, at)]
+
+
+@lru_cache(maxsize=1 << 14)
+def _hash(name: bytes) -> int:
+    code = 5381
+    for byte in name:
+        code = (code * 33 + byte) & 0xFFFFFFFF
+    return code
 
 
 def _strings(sections: Sections, tag: int) -> list[str]:
@@ -60,12 +113,9 @@ def _folders(text: str, origin: str) -> list[str]:
 
 
 def symbols_of(path: str) -> Symbols:
-    with suppress(OSError, CorruptError, UnreadError, KeyError), _opened(path) as (_, sections):
-        names = sections[b".dynstr"].all("the symbols' names")
-        rows = list(sections[b".dynsym"].rows(_SYMBOL, "the symbols"))
-        given = frozenset([names[at : names.find(0, at)] for at, _, section in rows if section])
-        lacking = (at for at, info, section in rows if not section and info >> 4 == _GLOBAL)
-        return Symbols(given, frozenset(names[at : names.find(0, at)] for at in lacking))
+    with suppress(OSError, CorruptError, UnreadError), _opened(path) as (_, sections):
+        parts = (sections[name] for name in (b".dynstr", b".dynsym", b".gnu.hash") if name in sections)
+        return Symbols(*(part.all("the symbols") for part in parts))
     return Symbols()
 
 

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import zip_longest
 
 from . import contents, elf, fatbin
 from .container import BEFORE_13, CUBIN, PTX, Container, Entry
 from .source import MAX_READ, CorruptError, Source, UnreadError
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18  # which stays in the processor's cache while each magic number is looked for
+_MOST_PARTS, _SMALLEST_PART = 32, 8 << 20
 _AFTER_A_FIND = 256  # the next one is likely close by, and its inside needs no search
 
 
-def search(data: Source) -> Iterator[Container]:
+def sample(data: Source) -> Iterator[Container]:
+    """From all its parts in turn. cuFFT sorts 23,000 containers by target, so that each is soon met."""
+    step = max(_SMALLEST_PART, data.size // _MOST_PARTS + 1)
+    parts = [search(data, start, start + step) for start in range(0, data.size, step)]
+    return (found for turn in zip_longest(*parts) for found in turn if found)
+
+
+def search(data: Source, offset: int = 0, stop: int | None = None) -> Iterator[Container]:
     """Bytes that only look like the start of something are passed over."""
-    overlap, offset, length = max(map(len, _READERS)) - 1, 0, _CHUNK
-    while offset < data.size:
+    overlap, length = max(map(len, _READERS)) - 1, _CHUNK
+    while offset < min(stop or data.size, data.size):
         chunk = data.head(length + overlap, offset)
         for position, magic in sorted(hit for each in _READERS for hit in _hits(chunk, each, length)):
             if found := _attempt(magic, data.rest(offset + position)):

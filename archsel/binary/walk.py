@@ -157,7 +157,8 @@ def _binary(path: str, package: str, layout: Layout, reading: Reading) -> Iterat
     others: list[Container] = []
     wants_pool = reading.pool == "always" or (reading.pool != "never" and not has_kernels)
     if wants_pool and not is_enough:
-        found = (container for data in layout.data for container in pool.search(data) if container.entries)
+        search = pool.sample if reading.enough else pool.search
+        found = (container for data in layout.data for container in search(data) if container.entries)
         others, _ = _until(found, reading.enough)
     if has_kernels or any_kernels(others):
         yield Binary(path, package, registered, others, layout.uses_torch)

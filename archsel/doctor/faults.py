@@ -47,9 +47,9 @@ def of_library(name: str, torch: Torch | None, present: Collection[str]) -> Faul
     return Fault(name, "that part of CUDA is neither in the environment nor on the loader's path")
 
 
-def of_symbols(lacking: Collection[bytes], c10: Collection[bytes], has_gpu_code: bool) -> Fault:
+def of_symbols(lacking: Collection[bytes], c10: bytes, has_gpu_code: bool) -> Fault:
     if theirs := sorted(filter(_OF_TORCH.match, lacking)):
-        is_new_abi = any(b"__cxx11" in name for name in c10)
+        is_new_abi = b"__cxx11" in c10
         other_abi = _OLD_STRING.match if is_new_abi else re.compile(b"__cxx11").search
         if c10 and (name := next(filter(other_abi, theirs), None)):
             return Fault(_readable(name), f"it was built for a torch with the {'old' if is_new_abi else 'new'} C++ ABI")

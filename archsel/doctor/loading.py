@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 
 from ..audit.files import is_nvidias
 from ..binary.dynamic import dynamic_of, is_torchs, symbols_of
@@ -53,7 +53,7 @@ class Loader:
         for file in files:
             if not needed:
                 break
-            needed -= self._symbols(file).given
+            needed = frozenset(filterfalse(self._symbols(file).gives, needed))
         return needed
 
     def _neighbours(self, package: Package) -> Iterator[str]:
@@ -106,9 +106,10 @@ class Loader:
         return {*files, *map(os.path.realpath, files)}
 
     @cached_property
-    def _c10(self) -> frozenset[bytes]:
+    def _c10(self) -> bytes:
+        """The names of its symbols."""
         paths = [os.path.join(self._torchs_folder, "libc10.so"), *self._in_environment.get("libc10.so", ())]
-        return next((self._symbols(path).given for path in paths if os.path.isfile(path)), frozenset())
+        return next((self._symbols(path).names for path in paths if os.path.isfile(path)), b"")
 
     @cached_property
     def _for_all(self) -> list[str]:

@@ -24,6 +24,7 @@ from .faults import Fault
 from .loading import Loader
 
 _TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
+_NVIDIAS_TOOLS = ("libnvrtc", "libnvJitLink", "libnvperf")  # which are large, and launch no kernels
 
 
 class Module(NamedTuple):
@@ -33,6 +34,10 @@ class Module(NamedTuple):
     assessments: dict[Machine, FileAssessment]
     links_torch: bool = False
     fault: Fault | None = None  # why it cannot load
+
+    @property
+    def runs_natively(self) -> bool:
+        return all(found.verdict == Verdict.NATIVE for found in self.assessments.values())
 
     def is_meant_for(self, machine: Machine) -> bool:
         is_optional = self.targets and are_specific(self.targets)
@@ -98,14 +103,17 @@ class Judged(NamedTuple):
 def judge(
     package: Package, machines: Sequence[Machine], loader: Loader, progress: Callable[[str], None] | None
 ) -> Judged:
-    modules, notes = [], []
+    modules: list[Module] = []
+    notes = []
     whole = Reading(archives=package.files[0].endswith(".egg"), pool="where it decides", progress=progress)
     theirs = [file for file in package.files if _is_nvidias(package) or is_nvidias(file)]
     readings = [([file for file in package.files if file not in theirs], whole)]
-    readings += [
-        ([file], whole._replace(pool="always", enough=_some_image_fits(machines))) for file in _distinct(theirs)
-    ]
+    for file in sorted(_distinct(theirs), key=_size, reverse=True):
+        if not os.path.basename(file).startswith(_NVIDIAS_TOOLS):
+            readings.append(([file], whole._replace(pool="always", enough=_some_image_fits(machines))))
     for files, reading in readings:
+        if _is_nvidias(package) and any(module.runs_natively for module in modules):
+            break
         for found in walk_files(files, package.name, reading):
             if isinstance(found, Binary):
                 modules.append(_module(found, machines, is_pool=bool(reading.enough)))
@@ -145,6 +153,10 @@ def _load_reason(modules: Sequence[Module]) -> str:
 
 def _is_nvidias(package: Package) -> bool:
     return normal(package.name).startswith("nvidia-") or package.name == "nvidia"
+
+
+def _size(file: str) -> int:
+    return os.path.getsize(file) if os.path.isfile(file) else 0
 
 
 def _distinct(files: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from ..cuda import catalog, coverage
@@ -77,7 +78,7 @@ class _Rebuilding:
         install = [*self._install, *what]
         if sys.platform == "win32":
             return Remedy.of(f"{sentence}, in a Visual Studio prompt", *self._first, install, **self._variables())
-        toolkit = self._toolkit_options()
+        toolkit = self._toolkit_options
         if "--download" in toolkit and (obstacle := choice.obstacle(self._needs)):
             return obstacle
         is_preset = any(os.environ.get(name, "").strip() for name in environment.SPEC_VARIABLES)  # and would win
@@ -95,17 +96,18 @@ class _Rebuilding:
             "DIST_EXTRA_CONFIG": str(_FORCE),
         }
 
+    @cached_property
     def _toolkit_options(self) -> list[str]:
         from ..toolchain import host, installed, nvcc  # a healthy environment has no use for these
 
         with suppress(ArchselError):  # a setting that leads to no nvcc
-            found = list(installed.every(nvcc.every()))
-            usual = nvcc.find()
-            first = found[0] if usual and found and found[0].found.path == usual.path else None
-            use = choice.choose(self._needs, first, found, may_download=False).use
+            found = nvcc.find()
+            usual = installed.Installed(found) if found else None
+            others = installed.every(each for each in nvcc.every() if each.path != (found and found.path))
+            use = choice.choose(self._needs, usual, others, may_download=False).use
             fits = use and not choice.misfit(self._needs, use)
             if use and fits and (not use.trial.error or host.accepted(use, None)):
-                return [] if use is first else ["--cuda", version_text(use.toolkit.release)]
+                return [] if use is usual else ["--cuda", version_text(use.toolkit.release)]
         return ["--download"]
 
 

@@ -103,6 +103,8 @@ def obstacle(needs: Needs) -> Remedy | None:
     try:
         fetchable(needs)
     except ArchselError as error:
+        if error.code != "no-toolkit":  # the spec is at fault, whatever the toolkit
+            raise
         return Remedy(f"{error.diagnostic.message}; {error.diagnostic.help}".rstrip("; "))
     return None
 

@@ -59,7 +59,7 @@ def test_a_pool_decides_only_where_nothing_is_registered(files, built):
 
 
 def test_a_magic_number_across_two_chunks(built):
-    assert summary(with_data("a.so", b"x" * ((1 << 20) - 30), built["k.cubin"]))["a.so"][0] == "sm_90a"
+    assert summary(with_data("a.so", b"x" * ((1 << 18) - 30), built["k.cubin"]))["a.so"][0] == "sm_90a"
 
 
 @pytest.mark.parametrize("arch", ["80", "90a", "100", "100a", "100f"])

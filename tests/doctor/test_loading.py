@@ -55,6 +55,8 @@ def loads(site, module):
     ("source", "flags", "meaning"),
     [
         (USE, [], None),
+        (USE, ["-Wl,--hash-style=sysv", "-D_GLIBCXX_USE_CXX11_ABI=0"], "c10::fail"),
+        (USE, ["-fvisibility=hidden", "-D_GLIBCXX_USE_CXX11_ABI=0"], "c10::fail"),
         (USE, ["-D_GLIBCXX_USE_CXX11_ABI=0"], "c10::fail: it was built for a torch with the old C++ ABI"),
         ("namespace at { void gone(); }\nvoid f() { at::gone(); }", [], "at::gone: it was built for another torch"),
         ("void add_cuda(int);\nvoid f() { add_cuda(1); }", [], "add_cuda: it was built without its .cu files"),
@@ -89,7 +91,11 @@ def test_what_looks_broken_and_is_healthy(site):
     codec = shared('extern "C" void av_open();\nvoid f() { av_open(); }', "-lc10", stub("libavutil.so.1"))
     put(site, "optional", {"ffmpeg.so": codec})
     needing = shared("void own();\nvoid f() { own(); }", "-lc10")
-    put(site, "preloading", {"preloading/ext.so": needing, "preloading/libown.so": shared("void own() {}")})
+    put(
+        site,
+        "preloading",
+        {"preloading/ext.so": needing, "preloading/libown.so": shared("void own() {}", "-Wl,--hash-style=sysv")},
+    )
     assert codes(archsel.doctor("env", gpus="A100")) == []
 
 

@@ -7,7 +7,8 @@ from archsel.cuda.catalog import TOOLKITS
 from archsel.cuda.drivers import parse_driver
 from archsel.cuda.machines import Gpu
 from archsel.cuda.versions import parse_version
-from archsel.plan.choice import Needs, choose, fetchable
+from archsel.diagnostics import ArchselError
+from archsel.plan.choice import Needs, choose, fetchable, obstacle
 
 V100, B200 = Gpu(70, "V100"), Gpu(100, "B200")
 
@@ -64,3 +65,10 @@ def test_a_fetched_one_is_completed_before_another_is_fetched():
 def test_a_conflict_names_its_two_needs():
     said = str(refusal(fetchable, Needs(gpus=[Gpu(80, "A100"), V100], torch=(13, 0))))
     assert "torch" in said and "V100" in said and "A100" not in said
+
+
+def test_a_spec_that_no_toolkit_could_mend_is_an_error_of_its_own():
+    def has_no_gpu(toolkit):
+        raise ArchselError("no-gpu", "Auto has nothing to build for")
+
+    assert refusal(obstacle, Needs(spec=has_no_gpu)).code == "no-gpu"
