@@ -15,6 +15,7 @@ from .targets import Pair, Target, dotted, version_text
 
 ORIN = 87
 
+_ORIN_JOINS = (13, 2)  # the other 8.x GPUs
 _SPECIFICITY = {"": 0, "f": 1, "a": 2}
 
 
@@ -137,11 +138,11 @@ def assess(candidates: Collection[Image], machine: Machine) -> Assessment:
 
 def _on_orin(candidates: Collection[Image], machine: Machine) -> Assessment | None:
     machine_code = (image for image in candidates if not image.target.is_ptx)
-    new = (image for image in machine_code if image.toolkit and image.toolkit >= (13, 2))
-    loadable = (image for image in new if _loads(image.need, machine) and not _ban(image, machine))
+    new = (image for image in machine_code if image.toolkit and image.toolkit >= _ORIN_JOINS)
+    loadable = (image for image in new if _loads(Need(_ORIN_JOINS), machine) and not _ban(image, machine))
     image = max((image for image in loadable if image.target.arch.number in (80, 86)), default=None)
     gist = "by PyTorch's table, an Orin runs this from CUDA 13.2; NVIDIA does not say so"
-    return Assessment(Verdict.NATIVE, image.target, gist, image.need) if image else None
+    return Assessment(Verdict.NATIVE, image.target, gist, Need(_ORIN_JOINS)) if image else None
 
 
 def verdict_of(targets: Iterable[Target], toolkit: Pair, machine: Machine) -> Verdict:

@@ -66,7 +66,7 @@ def find(name: str) -> Gpu:
     if model := only_one(choices):
         return model
     if choices:
-        help = f"choose {', '.join(map(str, choices))}, or give the capability"
+        help = f"choose {', '.join(map(str, choices))}, written with its brackets; or give the capability"
         raise ArchselError("ambiguous-gpu", f"{quoted(name)} is ambiguous", help, span)
     how, guess = "give its capability, which this prints", _suggestion(name)
     ask = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv"]

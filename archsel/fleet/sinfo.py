@@ -64,7 +64,8 @@ def nodes(source: str, text: str) -> list[Node]:
         partition = partition.rstrip("*")
         for name in hostlist.expanded(names, MAX_NODES - len(found)) if "[" in names or "," in names else [names]:
             its_cluster, node = latest.get(name, ("", None))
-            if not node or (its_cluster, node.gres) != (cluster, gres) or partition in node.partitions:
+            is_repeated = node and partition and partition in node.partitions
+            if not node or is_repeated or (its_cluster, node.gres) != (cluster, gres):
                 node = Node(name, [], gres, features, state, (cluster or "another cluster") if node else "")
                 latest[name] = cluster, node
                 found.append(node)

@@ -51,8 +51,11 @@ def attempt(nvcc: str, folders: Folders, ccbin: str = "") -> Trial:
 
 
 def require(nvcc: str) -> None:
-    if error := attempt(nvcc, folders(nvcc)).error:
-        raise error
+    """With all of the user's flags, as their own call would have them."""
+    has_flags = any(map(os.environ.get, FLAG_VARIABLES))
+    trial = _compile(nvcc, [], {}) if has_flags else attempt(nvcc, folders(nvcc))
+    if trial.error:
+        raise trial.error
 
 
 def stamps(paths: Sequence[str]) -> list[tuple[str, int]]:

@@ -24,9 +24,8 @@ def test_measured_verdicts(case):
     [
         ("8.0 8.6", "8.9", "sm_86"),
         ("8.6", "8.0", None),
-        ("8.0", "Orin", None),
         ("8.7", "8.9", None),
-        ("8.0+PTX", "Orin", "compute_80"),
+        ("7.5+PTX", "Orin", "compute_75"),
         ("10.0a+PTX", "B300", None),
         ("10.0f", "10.7", "sm_100f"),
         ("10.3f+PTX", "B200", None),

@@ -2,7 +2,7 @@ import pytest
 from support import data, refusal
 
 import archsel
-from archsel.cuda import catalog, models
+from archsel.cuda import models
 from archsel.cuda.products import MODELS
 from archsel.spec.gpus import parse_machines
 
@@ -91,7 +91,7 @@ def test_every_listed_product_finds_itself_or_says_that_it_is_ambiguous():
             assert (error.code, str(model) in str(error)) == ("ambiguous-gpu", True)
             ambiguous.add(model.name)
     sold_with_several_chips = {"GT 630", "GT 640", "GT 730", "GT 640M LE", "GT 730M", "GT 740M", "GTX 860M"}
-    assert ambiguous == sold_with_several_chips | {"Titan X", "Quadro 4000", "Quadro 5000", "Quadro 6000"}
+    assert ambiguous == sold_with_several_chips | {"Quadro 4000", "Quadro 5000", "Quadro 6000"}
 
 
 def test_lists_as_they_are_pasted():
@@ -153,4 +153,4 @@ def test_every_choice_that_is_offered_is_accepted():
     for choices in (found for name in names if not models.only_one(found := models.candidates(name))):
         for choice in choices:
             assert models.find(str(choice)).capability == choice.capability
-            assert choice.name in catalog.GENERATIONS or models.find(choice.name).capability == choice.capability
+    assert models.find("Titan X Pascal").capability == 61

@@ -71,7 +71,7 @@ def test_include_folders_from_the_environment_count(monkeypatch):
 
 
 def test_no_cub(monkeypatch):
-    monkeypatch.setattr("archsel.host.compiler.include_folders", lambda _: ["/nowhere"])
+    monkeypatch.setattr("archsel.toolchain.compiler.include_folders", lambda _: ["/nowhere"])
     error = refusal(archsel.cub_flags, "mylib")
     assert (error.code, error.exit_code) == ("no-cub", 3)
 

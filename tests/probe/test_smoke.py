@@ -49,7 +49,7 @@ def test_a_failed_compile_gives_cause_and_fix(flag, cause, fix):
 def test_mismatched_pip_components(fake):
     complaint = "ptxas k.ptx, line 9; fatal   : Unsupported .version 9.5; current version is 9.0"
     fake("nvcc", f'case "$*" in *-fatbin*) echo "{complaint}"; exit 255;; esac; exec "{NVCC}" "$@"')
-    assert "cuda-toolkit[nvcc,cccl]" in cli_error("smoke", "8.0", "--compile-only", expect=1)
+    assert "toolkit install 13" in cli_error("smoke", "8.0", "--compile-only", expect=1)
 
 
 def test_the_reference_has_known_values():
