@@ -42,7 +42,7 @@ def in_own_words(notes: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
 
 
 def _on_terminal() -> bool:
-    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    return bool(sys.stderr) and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def remark(*diagnostics: Diagnostic) -> None:

@@ -120,7 +120,7 @@ def _new_glibc(failure: Failure) -> ArchselError | None:
     if not clash:
         return None
     message = f"this glibc is too new for the toolkit: their headers disagree on {clash['name']}"
-    help = "use a newer toolkit, or build against an older glibc, as in NVIDIA's container or with conda's sysroot"
+    help = "build under `archsel run --download`, which fetches an older glibc's headers; or use a newer toolkit"
     return ArchselError("compile-failed", message, help)
 
 

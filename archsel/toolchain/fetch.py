@@ -73,11 +73,12 @@ def compiler(majors: Sequence[int], voice: Voice) -> Install:
 def _ensure(orders: Sequence[_Order], detail: str, voice: Voice) -> Install:
     if sys.platform != "linux":
         raise ArchselError("bad-argument", "archsel fetches toolkits only on Linux", "use WSL, or NVIDIA's installer")
+    if install := _present(orders):  # without the lock, since the store may be shared and read-only
+        return install
     with store.locked(voice.say):
+        if install := _present(orders):
+            return install
         present = [store.load(order.folder) for order in orders]
-        for order, install in zip(orders, present, strict=True):
-            if install and _meets(install, order):
-                return install
         voice.show(f"asking {channel.name()}")
         specs = [
             {"required": [*order.required, *_pins(install)], "optional": order.optional}
@@ -92,6 +93,14 @@ def _ensure(orders: Sequence[_Order], detail: str, voice: Voice) -> Install:
             )
         index, packages = solution
         return _install(orders[index], present[index] or Install(orders[index].folder, {}, {}, []), packages, voice)
+
+
+def _present(orders: Sequence[_Order]) -> Install | None:
+    for order in orders:
+        install = store.load(order.folder)
+        if install and _meets(install, order):
+            return install
+    return None
 
 
 def _meets(install: Install, order: _Order) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..cuda import catalog
 from ..cuda.targets import Toolkit
+from ..diagnostics import ArchselError
 from ..host.files import write_if_changed
 from ..host.folders import cached
 from ..host.process import is_program, run
@@ -90,5 +91,8 @@ def _wrapped(prefix: Path, system: str) -> str:
     headers = " ".join(f"-idirafter {folder}" for folder in folders)
     text = _WRAPPER.format(fetched=shlex.quote(str(fetched)), system=shlex.quote(system), headers=headers)
     path = cached("compiler", text) / "g++"
+    if re.search(r'[$`"\\]', str(path)):  # nvcc hands the path to a shell
+        help = "point XDG_CACHE_HOME at a plainer folder"
+        raise ArchselError("bad-argument", f"nvcc cannot call a compiler in {path.parent}", help)
     write_if_changed(path, text, mode=0o755)
     return str(path)

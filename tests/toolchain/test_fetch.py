@@ -210,3 +210,11 @@ def test_no_other_command_opens_a_connection(server):
     assert not server.asked and not Path("connected").exists()
     run(sys.executable, "-c", f"import socket; socket.create_connection({server.server_address})")
     assert Path("connected").exists()
+
+
+def test_a_toolkit_that_is_there_needs_no_writable_store():
+    home = Path(cli("toolkit", "install", "12.8").stdout.strip())
+    lock = home.parent.parent / "lock"
+    lock.unlink(), lock.mkdir()  # which stops root too
+    assert cli("toolkit", "install", "12.8").stdout.strip() == str(home)
+    assert "cannot-write" in cli_error("toolkit", "install", "12.2")
