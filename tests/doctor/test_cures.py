@@ -9,6 +9,7 @@ from environments import put, torch_files
 from support import fatbin, write
 
 import archsel
+from archsel.cuda import pytorch
 
 SITE = Path("env/lib/python3.11/site-packages")
 
@@ -84,3 +85,55 @@ def test_windows(monkeypatch):
     assert torch.commands[0][:6] == [*python, "torch==2.11.0+cu128"]
     assert (other.commands[0][:5], other.variables["TORCH_CUDA_ARCH_LIST"]) == (python, "12.0")
     assert Path(other.variables["DIST_EXTRA_CONFIG"]).is_file()
+
+
+@pytest.mark.parametrize(
+    ("torch", "vision", "audio"),
+    [
+        ("1.13.1", "0.14.1", "0.13.1"),
+        ("2.0.1", "0.15.2", "2.0.2"),
+        ("2.1.0", "0.16.0", "2.1.0"),
+        ("2.14.1", "0.29.2", "2.11.1"),
+    ],
+)
+def test_what_goes_with_a_torch(torch, vision, audio):
+    release, newest = pytorch.parse_release(torch), {"torchvision": (0, 29, 2), "torchaudio": (2, 11, 1)}
+    found = [pytorch.release_text(pytorch.companion(name, release, own)) for name, own in newest.items()]
+    assert found == [vision, audio]
+
+
+@pytest.mark.parametrize(("processor", "pin"), [("x86_64", "2.8.0+cu126"), ("AARCH64", "2.8.0+cu129")])
+def test_this_machines_processor_counts(processor, pin, fake, monkeypatch, no_nvcc):
+    fake("nvidia-smi", "echo 'NVIDIA H100, 9.0, 580.95'")
+    monkeypatch.setattr("archsel.host.gpus.start_driver", lambda: (None, ""))
+    monkeypatch.setattr("platform.machine", lambda: processor)
+    with_torch("2.8.0", "12.8")
+    assert f"torch=={pin}" in cure("auto").commands[-1]
+
+
+def test_no_cure_for_another_gpu_costs_this_machine_its_own(fake, monkeypatch, no_nvcc):
+    fake("nvidia-smi", "echo 'NVIDIA RTX 5090, 12.0, 580.95'")
+    monkeypatch.setattr("archsel.host.gpus.start_driver", lambda: (None, ""))
+    with_torch("2.8.0", "12.8")
+    other, own = archsel.doctor("env", gpus=["GTX 1080", "auto"]).packages[0].gpus
+    assert (other.commands, "none serves this machine's" in other.fix) == ([], True)
+    assert "torch==2.8.0+cu128" in own.commands[-1]
+
+
+def test_one_build_serves_all_the_named_gpus_if_it_can():
+    with_torch("2.8.0", "12.8")
+    assert {gpu.commands[-1][-1][-5:] for gpu in archsel.doctor("env", gpus="T4,B200").packages[0].gpus} == {"cu128"}
+
+
+def test_a_driver_that_no_build_suits_comes_first():
+    with_torch("2.8.0", "12.8")
+    found = cure("P100@418")
+    assert (found.commands, "upgrade to driver" in found.fix) == ([], True)
+
+
+def test_torchvision_follows_a_torch_that_must_go_and_is_rebuilt_beside_one_that_stays():
+    with_torch("2.8.0", "12.8"), put(SITE, "torchvision", {"torchvision/_C.so": fatbin(200)}, "0.23.0")
+    torch, vision = archsel.doctor("env", gpus="GTX 1080").packages
+    assert vision.gpus[0].commands == torch.gpus[0].commands
+    (SITE / "torch/lib/libtorch_cuda.so").write_bytes(fatbin(50))
+    assert cure("GTX 1080").commands[-1][-3:] == ["--no-binary", "torchvision", "torchvision==0.23.0"]

@@ -115,3 +115,19 @@ def test_torch_alone_answers_for_its_libraries(site):
     (note,) = archsel.doctor("env", gpus="A100").notes
     assert note.message.startswith("torch 2.9.0 cannot be loaded: libtorch_cuda.so needs ncclNew")
     assert note.to_dict()["commands"][-1][-1] == "torch==2.9.0"
+
+
+def test_what_no_rebuild_would_cure():
+    site = venv()
+    shared(C10, "-Wl,-soname,libc10.so", name="libc10.so")
+    put(site, "ext", {"ext.so": with_kernels("-lc10", stub("libtorch_cuda.so"))})
+    put(site, "plain", {"plain.so": with_kernels(stub("libcublas.so.10"))})
+    ext, plain = (package.gpus[0] for package in archsel.doctor("env", gpus="A100").packages)
+    assert (ext.fix, plain.commands, "LD_LIBRARY_PATH" in plain.fix) == (
+        "install the torch that it was built for",
+        [],
+        True,
+    )
+    put(site, "torch", torch_files("2.9.0+cpu", None, libc10=Path("libc10.so").read_bytes()), "2.9.0+cpu")
+    ext = archsel.doctor("env", gpus="A100").packages[0].gpus[0]
+    assert "this torch has no CUDA" in ext.reason and "torch==2.9.0+cu126" in ext.commands[-1]

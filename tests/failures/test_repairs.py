@@ -44,6 +44,8 @@ def changes(said, words="", is_nvcc=True, **site):
         (NO_FLT_MAX, "", {}, "-include cfloat"),
         (NO_FLT_MAX, "", {"sources": ["k.c"]}, ""),
         (NO_FLT_MAX, "", {"sources": []}, ""),
+        (NO_FLT_MAX + "\n" + missing("own.h"), "", {}, "-include cfloat -I/p/inc"),
+        (missing("own.h"), "", {"sources": []}, ""),
         (NO_FLT_MAX, "", {"is_probe": True}, ""),
         ("k.cc:1:1: Fehler: »FLT_MAX« wurde nicht deklariert", "", {}, "-include cfloat"),
         ("k.cc:1:1: error: 'own' was not declared; did you mean 'FLT_MAX'?", "", {}, ""),

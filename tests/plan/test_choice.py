@@ -5,7 +5,7 @@ from support import refusal
 
 from archsel.cuda.catalog import TOOLKITS
 from archsel.cuda.drivers import parse_driver
-from archsel.cuda.machines import Gpu
+from archsel.cuda.machines import Gpu, Machine
 from archsel.cuda.versions import parse_version
 from archsel.diagnostics import ArchselError
 from archsel.plan.choice import Needs, choose, fetchable, obstacle
@@ -72,3 +72,31 @@ def test_a_spec_that_no_toolkit_could_mend_is_an_error_of_its_own():
         raise ArchselError("no-gpu", "Auto has nothing to build for")
 
     assert refusal(obstacle, Needs(spec=has_no_gpu)).code == "no-gpu"
+
+
+def test_a_driver_alone_rules_out_the_next_major():
+    releases = fetchable(Needs(drivers=[parse_driver("525")]))
+    assert (releases[0], max(releases)) == ((12, 0), (12, 9))
+
+
+def test_needs_add_up_over_machines():
+    driver = parse_driver("570")
+    needs = Needs(gpus=[V100]).serving([Machine(B200, driver), Machine(V100)])
+    assert (needs.gpus, needs.drivers) == ([V100, B200], [driver])
+
+
+@pytest.mark.parametrize(
+    ("needs", "said"),
+    [
+        (Needs(gpus=[V100], torch=(13, 0)), "CUDA 13.0 takes CUDA 13.0 or newer, but the GPU V100"),
+        (Needs(gpus=[Gpu(37, "K80")]), "Archive"),
+        (Needs(gpus=[V100], spec=lambda _: "cannot build the spec"), "knows serves the spec"),
+    ],
+)
+def test_what_cannot_be_fetched_has_no_command(needs, said):
+    assert refusal(fetchable, needs).code == "no-toolkit"
+    assert said in obstacle(needs).sentence and not obstacle(needs).commands
+
+
+def test_the_channel_may_know_a_newer_version_than_the_catalog():
+    assert fetchable(Needs(parse_version("14.2"), gpus=[B200])) == [(14, 2)]
