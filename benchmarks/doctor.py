@@ -12,7 +12,7 @@ from timing import ARCHSEL, compare, peak_memory
 
 def main(venv: str) -> None:
     doctor = {"archsel doctor --gpu H100": [*ARCHSEL, "doctor", venv, "--gpu", "H100"]}
-    compare("doctor", {**doctor, "import torch": [f"{venv}/bin/python", "-c", "import torch"]}, 7)
+    compare("doctor", {**doctor, "import torch": [f"{venv}/bin/python", "-c", "import torch"]}, 7, exits=(0, 1))
     peak_memory(doctor)
 
 
