@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -115,11 +116,27 @@ def test_a_cached_stand_in_of_another_toolkit_is_named(fake):
     assert "(from argument, CUDA 13.0)" in said and "warning[cached-toolkit]" in said
 
 
-def test_the_stand_in_that_1_1_0_left_in_a_cache(nvcc):
+def restore_stand_ins(release, nvcc):
     places = {"@PYTHON@": sys.executable, "@PACKAGE@": ROOT / "archsel", "@ROOT@": Path.cwd() / "old", "@NVCC@": nvcc}
-    for name, path in {"nvcc": "old/bin/nvcc", "archsel.json": "old/archsel.json"}.items():
-        text = (ROOT / "tests/data/1.1.0/standin" / name).read_text()
-        write(path, re.sub("@[A-Z]+@", lambda place: str(places[place[0]]), text)).chmod(0o755)
+    places["@CXX@"] = shutil.which("g++")
+    for file in (ROOT / "tests/data" / release / "standin").iterdir():
+        path = Path("old", {"nvcc": "bin", "g++": "host"}.get(file.name, ""), file.name)
+        write(path, re.sub("@[A-Z]+@", lambda place: str(places[place[0]]), file.read_text())).chmod(0o755)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_the_host_stand_in_that_1_2_0_left_in_a_cache(nvcc):
+    restore_stand_ins("1.2.0", nvcc)
+    command = ["old/host/g++", "-Inone/torch/include", "-c", write("a.cpp", "float most = FLT_MAX;")]
+    assert "repaired 1 call" in cli("run", "--spec", "9.0", *command).stderr
+    Path("a.o").unlink()
+    run(*command)
+    assert Path("a.o").exists()
+
+
+@pytest.mark.parametrize("release", ["1.1.0", "1.2.0"])
+def test_the_stand_in_that_a_release_left_in_a_cache(release, nvcc):
+    restore_stand_ins(release, nvcc)
     own = ["-gencode=arch=compute_86,code=sm_86", "-gencode=arch=compute_86,code=compute_86", "-c", "k.cu"]
     assert json.loads(run("old/bin/nvcc", "-arch=sm_30", "-c", "k.cu").stdout)[0] == own
     inside = cli("run", "--spec", "9.0", "old/bin/nvcc", "-c", "k.cu")

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from support import ARCHSEL, cli, cli_error, cli_json, eventually, fatbin, run, write
+from support import ARCHSEL, ROOT, cli, cli_error, cli_json, eventually, fatbin, run, write
 
 pytest.importorskip("rattler")
 
@@ -128,6 +128,24 @@ def test_a_run_fetches_what_fits_once_when_told_to(gpu, version, monkeypatch):
     assert run(*shlex.split(advice)).stdout == f"nvcc {version}\n"
     monkeypatch.setenv("ARCHSEL_CHANNEL", "gone")
     assert run(*shlex.split(advice)).stdout == cli("run", "--gpu", gpu, "nvcc", "k.cu").stdout == f"nvcc {version}\n"
+
+
+def test_the_toolkit_that_1_2_0_installed(monkeypatch):
+    monkeypatch.setenv("ARCHSEL_CHANNEL", "gone")
+    home = Path(os.environ["XDG_DATA_HOME"], "archsel/toolkits/12.8")
+    write(home / "archsel-manifest.json", (ROOT / "tests/data/1.2.0/archsel-manifest.json").read_text())
+    sizes = {"nvvm/bin/cicc": 100_000, "bin/nvcc.profile": 250, "lib/libcublas.so": 1}
+    for name, size in (sizes | {"include/cublas_v2.h": 1, "include/cuda_runtime.h": 1}).items():
+        write(home / name, "x" * size)
+    write(home / "bin/nvcc", NVCC.format(version="12.8", archs=ARCHS["12.8"])).chmod(0o755)
+    (home / "lib64").symlink_to("lib")
+    (home / "targets/x86_64-linux").mkdir(parents=True)
+    for name in ("include", "lib"):
+        (home / "targets/x86_64-linux" / name).symlink_to(f"../../{name}")
+    assert cli("run", "--gpu", "V100", "--libraries", "cublas", "--download", "nvcc", "k.cu").stdout == "nvcc 12.8\n"
+    assert cli("toolkit", "path", "12.8").stdout == f"{home}\n"
+    cli("toolkit", "remove", "12.8")
+    assert not stored()
 
 
 def test_what_an_install_lacks_is_added():
