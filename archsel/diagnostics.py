@@ -126,7 +126,8 @@ class Diagnostic(NamedTuple):
         return ways_text(self.ways)
 
     def worded(self, front: Front) -> Diagnostic:
-        return self._replace(ways=tuple(front.get(way, way) if isinstance(way, Cure) else way for way in self.ways))
+        ways = (front.get(way, way) if isinstance(way, Cure) else way for way in self.ways)
+        return self._replace(ways=tuple(ways))
 
     def at(self, place: Place) -> Diagnostic:
         return self._replace(place=self.place or place)

@@ -9,7 +9,9 @@ EXCERPT = 100  # characters of a user's text that a message repeats
 
 def printable(text: str) -> str:
     """Users' text on one line, with nothing in it that a terminal would obey. Keeps the length."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def shortened(text: str) -> str:

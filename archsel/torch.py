@@ -125,10 +125,8 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc,unused-
 def _arguments(ext: _Extension, resolved: Resolved) -> tuple[dict[str, list[str]], list[Diagnostic]]:
     """For each tool, without any targets that the project wrote in."""
     given: Any = ext.extra_compile_args
-    arguments = {
-        tool: list(words)
-        for tool, words in (given if isinstance(given, dict) else {"cxx": given, "nvcc": given}).items()
-    }
+    by_tool = given if isinstance(given, dict) else {"cxx": given, "nvcc": given}
+    arguments = {tool: list(words) for tool, words in by_tool.items()}
     notes = (
         [warning("bad-argument", f"CUDAExtension does not know {names(sorted(ext.unknown))}")] if ext.unknown else []
     )

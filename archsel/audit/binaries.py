@@ -72,7 +72,8 @@ class Kernels:
     @cached_property
     def targets(self) -> frozenset[Target]:
         """Of the containers with kernels."""
-        return frozenset(target for kind in self.kinds() if kind.has_kernels for target in kind.targets)
+        with_kernels = (kind for kind in self.kinds() if kind.has_kernels)
+        return frozenset(target for kind in with_kernels for target in kind.targets)
 
     def assess(self, machine: Machine, spare_optional: bool = False) -> FileAssessment:
         """With `spare_optional`, optional code for other GPUs counts only in a file that has nothing else."""
@@ -112,7 +113,8 @@ def _has_empty_link(kinds: Sequence[Kind], machine: Machine) -> bool:
     taken = [entry for link in links if (entry := link.chosen(machine.capability))]
     if not taken or any(entry.opened().has_kernel for entry in taken):
         return False
-    parts = (member.chosen(machine.capability) for kind in kinds if kind.relocatable for member in kind.members)
+    members = (member for kind in kinds if kind.relocatable for member in kind.members)
+    parts = (member.chosen(machine.capability) for member in members)
     return any(entry.opened().has_kernel for entry in parts if entry)
 
 

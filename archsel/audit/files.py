@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..binary.container import PREFIXES
 from ..binary.found import Binary
 from ..cuda.machines import Machine
-from ..cuda.targets import Pair, Target
+from ..cuda.targets import Arch, Pair, Target
 from .advice import Code
 from .binaries import FileAssessment, Kernels
 
@@ -43,7 +43,9 @@ class Examined(NamedTuple):
 
 def examine(binary: Binary, machines: Iterable[Machine] = (), required: Sequence[Target] = ()) -> Examined:
     containers = binary.containers
-    tally = Counter(key for container in containers for key in {(e.kind, e.arch) for e in container.entries})
+    tally: Counter[tuple[int, Arch]] = Counter()
+    for container in containers:
+        tally.update({(entry.kind, entry.arch) for entry in container.entries})
     order = list(PREFIXES)
     counts = {
         f"{PREFIXES[kind]}_{arch}": tally[kind, arch]

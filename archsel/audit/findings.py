@@ -113,7 +113,8 @@ def target_findings(files: Sequence[Examined], required: Sequence[Target]) -> It
 
 def _building(required: Sequence[Target], has: frozenset[Target], for_torch: bool) -> str:
     """What is required, and of what the file has now, all that the same toolkits build."""
-    releases = [r for r, kit in catalog.TOOLKITS.items() if all(target.arch in kit.archs for target in required)]
+    archs = {target.arch for target in required}
+    releases = [release for release, kit in catalog.TOOLKITS.items() if archs <= kit.archs]
     if not releases:
         return f'no one toolkit builds "{spec_text(required)}", so split the build'
     kept = {release: [t for t in has if t.arch in catalog.TOOLKITS[release].archs] for release in releases}

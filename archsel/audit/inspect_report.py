@@ -102,7 +102,9 @@ class InspectReport(Report):
         for package, files in groupby(self._examined, lambda file: file.package):
             indent = "  " if package and several else ""
             rows += [(package.rpartition("/")[2], *("" for _ in self._machines))] if indent else []
-            rows += [(indent + _short(file), *(str(a.verdict) for a in file.assessments.values())) for file in files]
+            for file in files:
+                verdicts = (str(assessment.verdict) for assessment in file.assessments.values())
+                rows.append((indent + _short(file), *verdicts))
         return table(rows)
 
     def _label(self, machine: Machine, gpu: str) -> str:

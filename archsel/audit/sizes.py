@@ -64,7 +64,8 @@ def sizes(weighed: Sequence[Weighed]) -> list[Size]:
             lost, slowed = lost.union(gone), slowed.union(jit)
         packed = [each.packed_bytes[name] for each in weighed if name in each.packed_bytes]
         raw = sum(each.bytes.get(name, 0) for each in weighed)
-        rows.append(Size(name, round(raw), round(sum(packed)) if packed else None, _real(lost), _real(slowed - lost)))
+        packed_size = round(sum(packed)) if packed else None
+        rows.append(Size(name, round(raw), packed_size, _real(lost), _real(slowed - lost)))
     return rows
 
 

@@ -29,9 +29,8 @@ class SmokeReport(Report):
         self, plan: Plan, compiled: Compiled, rows: Sequence[_Row], notes: Sequence[Diagnostic], verbose: bool
     ) -> None:
         runs = [row.run for row in rows if row.run]
-        super().__init__(
-            [*plan.notes, *notes, *filter(None, (_failure(run, plan) for run in runs))], len(runs) == len(rows)
-        )
+        failures = filter(None, (_failure(run, plan) for run in runs))
+        super().__init__([*plan.notes, *notes, *failures], len(runs) == len(rows))
         self._plan, self._rows, self._verbose, self.compiled = plan, rows, verbose, compiled
         self.exit_code = CHECK_FAILED if self._failures else 0 if self.ok else UNDETERMINED
 

@@ -126,7 +126,8 @@ class Container:
             return recorded
         if from_ptx := [image.toolkit for image in self.images if image.toolkit]:
             return max(from_ptx)
-        return (13, 0) if not self.before_13 and any(entry.arch.number < 100 for entry in cubins) else None
+        is_before_blackwell = any(entry.arch.number < 100 for entry in cubins)
+        return (13, 0) if is_before_blackwell and not self.before_13 else None
 
     @cached_property
     def cost(self) -> tuple[bool, int]:
@@ -155,7 +156,8 @@ def _image(kind: int, arch: Arch, version: Pair, compression: int) -> Image:
 
 
 def any_kernels(containers: Iterable[Container]) -> bool:
-    return any(container.has_kernels for container in sorted(containers, key=lambda container: container.cost))
+    cheapest_first = sorted(containers, key=lambda container: container.cost)
+    return any(container.has_kernels for container in cheapest_first)
 
 
 def more_than_stubs(containers: list[Container]) -> bool:

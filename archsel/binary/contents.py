@@ -58,7 +58,9 @@ def _arch(header: elf.Header, tool: bytes) -> Arch:
     number = header.flags >> 8 & 0xFF
     # From CUDA 13 only the compiler's own command line tells the suffix.
     written = re.search(rb"-arch[ =]sm_%d(?P<suffix>[af]?)\b" % number, tool)
-    return Arch(number, written["suffix"].decode() if written else "a" if header.flags & _SPECIFIC else "")
+    if written:
+        return Arch(number, written["suffix"].decode())
+    return Arch(number, "a" if header.flags & _SPECIFIC else "")
 
 
 def of_ptx(text: bytes) -> Contents:

@@ -26,7 +26,8 @@ def search(data: Source, offset: int = 0, stop: int | None = None) -> Iterator[C
     overlap, length = max(map(len, _READERS)) - 1, _CHUNK
     while offset < min(stop or data.size, data.size):
         chunk = data.head(length + overlap, offset)
-        for position, magic in sorted(hit for each in _READERS for hit in _hits(chunk, each, length)):
+        hits = (hit for each in _READERS for hit in _hits(chunk, each, length))
+        for position, magic in sorted(hits):
             if found := _attempt(magic, data.rest(offset + position)):
                 yield found
                 offset, length = offset + position + found.extent.size, _AFTER_A_FIND

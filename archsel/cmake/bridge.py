@@ -27,7 +27,8 @@ _CACHED = "CMAKE_CUDA_ARCHITECTURES"
 
 
 def main() -> None:
-    arguments = {key: value for key, _, value in (argument.partition("=") for argument in sys.argv[1:]) if value}
+    pairs = (argument.partition("=") for argument in sys.argv[1:])
+    arguments = {key: value for key, _, value in pairs if value}
     try:
         with worded_errors(_FRONT):
             print(json.dumps(_QUESTIONS[arguments["ASK"]](arguments)))
@@ -59,15 +60,17 @@ def _select(arguments: Arguments) -> Arguments:
         _check_cmake(plan, arguments["CMAKE"])
     program = layout.repaired(compiler.path, Path(arguments["TREE"])) if "TREE" in arguments else compiler.path
     inherited = plan.source == environment.DEFAULT and "INHERITED" in arguments
+    source = "the parent project" if inherited else plan.source
+    overruled = _overruled(arguments, selection) if given else ()
     return {
         "architectures": text,
         "capabilities": ";".join(map(str, plan.capabilities)),
         "compiler": Path(program).as_posix(),
         "compiler_flags": "".join(os.environ.get("CUDACXX", "").partition(" -")[1:]),
         "toolkit": str(plan.toolkit),
-        "source": _CACHED if given and not spec else "the parent project" if inherited else plan.source,
+        "source": _CACHED if given and not spec else source,
         "files": ";".join(Path(file).as_posix() for file in preset_files(plan)),
-        **_said([*notes, *plan.notes, *changes, *(_overruled(arguments, selection) if given else ())]),
+        **_said([*notes, *plan.notes, *changes, *overruled]),
     }
 
 

@@ -50,10 +50,8 @@ def load(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit
     top = yamlfile.load(path, ["description", "source", "targets"], ["targets"])
     keyed = top["targets"].value if isinstance(top["targets"].value, dict) else None
     lists = [_listing(key, node, toolkit) for key, node in (keyed or {ANY_TOOLKIT: top["targets"]}).items()]
-    description, source = (
-        top[key].text(key) if key in top and top[key].value else "" for key in ("description", "source")
-    )
-    return Preset(name, description, source, lists, path)
+    texts = {key: top[key].text(key) for key in ("description", "source") if key in top and top[key].value}
+    return Preset(name, texts.get("description", ""), texts.get("source", ""), lists, path)
 
 
 def _listing(toolkits: str, node: yamlfile.Node, toolkit: Toolkit | None) -> Listing:

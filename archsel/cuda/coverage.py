@@ -106,8 +106,9 @@ def losses(before: Collection[Target], after: Collection[Target]) -> tuple[list[
 def asked_for(target: Target) -> list[int]:
     """The capabilities that a target names: for `f`, each member of its family."""
     number, suffix = target.arch
-    family = [member for member in sorted(_reach(target)) if not same_gpu(member, number)] if suffix == "f" else []
-    return [number, *family]
+    if suffix != "f":
+        return [number]
+    return [number, *(member for member in sorted(_reach(target)) if not same_gpu(member, number))]
 
 
 def images(targets: Iterable[Target], toolkit: Pair | None) -> list[Image]:

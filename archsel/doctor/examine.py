@@ -50,7 +50,8 @@ def examine(
     patient = Patient(environment, installed, machines, torch, keeps_torch)
     cases = [_case(each, patient, level) for each in judged]
     notes = [*named[1], *broken, *(remark for each in every for remark in each.notes)]
-    notes += [remark for index in range(len(machines)) for remark in _findings(cases, index, patient, level)]
+    for index in range(len(machines)):
+        notes += _findings(cases, index, patient, level)
     modules = (module for each in judged if not each.is_nvidias for module in each.modules)
     notes += [remark for module in modules for remark in empty_link(module.path, module.assessments)]
     notes += _torch_warnings(judged, patient)
@@ -79,7 +80,8 @@ def _case(judged: Judged, patient: Patient, level: Verdict) -> Case:
 def _findings(cases: Sequence[Case], index: int, patient: Patient, level: Verdict) -> Iterator[Diagnostic]:
     """For one machine. Packages with one cause share a finding."""
     machine = patient.machines[index]
-    short = sorted((case for case in cases if case.fixes[index]), key=lambda case: not case.judged.is_torch)
+    short = [case for case in cases if case.fixes[index]]
+    short.sort(key=lambda case: not case.judged.is_torch)
     by_machine = [c for c in short if not c.outcomes[index].verdict and cures.machine_cure(c.outcomes[index], machine)]
     if by_machine or coverage.unusable(machine):
         yield _machine_finding(by_machine, index, machine)

@@ -39,7 +39,8 @@ def with_this_machine(named: Machines) -> Machines:
 def steps(report: DoctorReport) -> list[Step]:
     """torch first, and only once."""
     remedies = [first_remedy(note.ways) for note in report.notes if note.severity == "error"]
-    torchs = {first_remedy(ways).commands for case in report._cases if case.judged.is_torch for ways in case.fixes}
+    of_torch = (case for case in report._cases if case.judged.is_torch)
+    torchs = {first_remedy(ways).commands for case in of_torch for ways in case.fixes}
     found = {remedy.commands: Step(remedy, remedy.commands in torchs) for remedy in remedies if remedy.commands}
     first = [step for step in found.values() if step.is_torchs][:1]
     return [*first, *(step for step in found.values() if not step.is_torchs)]

@@ -83,7 +83,8 @@ class Judged(NamedTuple):
         needed = [module for module in loaded if module.is_meant_for(machine)] or loaded
         if self.is_nvidias:
             needed = [max(needed, key=verdict)]
-        main = [module for module in needed if os.path.basename(module.path) in _TORCHS_MAIN and not verdict(module)]
+        torchs = (module for module in needed if os.path.basename(module.path) in _TORCHS_MAIN)
+        main = [module for module in torchs if not verdict(module)]
         worst = min(map(verdict, needed))
         failing = main or [module for module in needed if verdict(module) == worst]
         code = Code(

@@ -103,7 +103,8 @@ class _Rebuilding:
         with suppress(ArchselError):  # a setting that leads to no nvcc
             found = nvcc.find()
             usual = installed.Installed(found) if found else None
-            others = installed.every(each for each in nvcc.every() if each.path != (found and found.path))
+            usual_path = found.path if found else None
+            others = installed.every(each for each in nvcc.every() if each.path != usual_path)
             use = choice.choose(self._needs, usual, others, may_download=False).use
             fits = use and not choice.misfit(self._needs, use)
             if use and fits and (not use.trial.error or host.accepted(use, None)):

@@ -74,7 +74,10 @@ class DoctorReport(Report):
         yield ""
         troubled = [case for case in self._cases if case.worst.verdict != Verdict.NATIVE]
         healthy = [case.judged for case in self._cases[len(troubled) :] if not case.judged.notes]
-        rows = [(str(c.judged.package), *(str(o.verdict) for o in c.outcomes), _gist(c.worst)) for c in troubled]
+        rows = []
+        for case in troubled:
+            verdicts = (str(outcome.verdict) for outcome in case.outcomes)
+            rows.append((str(case.judged.package), *verdicts, _gist(case.worst)))
         if rows and len(self._machines) > 1:
             rows.insert(0, ("", *(machine.gpu.label for machine in self._machines), ""))
         yield from table(rows).splitlines()

@@ -42,7 +42,8 @@ class Resolved(NamedTuple):
 
     @property
     def link_flags(self) -> list[str]:
-        return nvcc_flags(merged(target for plan in self.sources.values() for target in plan.targets))
+        targets = (target for plan in self.sources.values() for target in plan.targets)
+        return nvcc_flags(merged(targets))
 
     @property
     def macros(self) -> list[tuple[str, str | None]]:

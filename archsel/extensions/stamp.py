@@ -20,7 +20,9 @@ class Stamp:
             command, states = json.loads(self._path.read_bytes())
         except (OSError, ValueError):
             return False
-        return bool(command == self._command and all(_state(name) == state for name, state in states.items()))
+        if command != self._command:
+            return False
+        return all(_state(name) == state for name, state in states.items())
 
     def clear(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -26,7 +26,8 @@ def recognises(text: str) -> bool:
 def read(source: str, data: bytes) -> Read:
     top = yamlfile.parse(source, data).mapping("the file", ["schema", "machines"], ["schema", "machines"])
     entries = [_entry(node) for node in top["machines"].items("machines")] if top["machines"].value else []
-    return Read([sighting for sighting, _ in entries], [remark for _, notes in entries for remark in notes])
+    remarks = [remark for _, notes in entries for remark in notes]
+    return Read([sighting for sighting, _ in entries], remarks)
 
 
 def _entry(node: Node) -> tuple[Sighting, list[Diagnostic]]:

@@ -17,7 +17,8 @@ def expanded(text: str, most: int) -> list[str]:
     for item in re.findall(r"(?:\[[^\]]*\]|[^,])+", text):
         parts = re.split(r"\[([^\]]*)\]", item)
         brackets = [_ranges(part, item) for part in parts[1::2]]
-        if len(names) + prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets) > most:
+        sizes = (sum(len(numbers) for numbers, _ in ranges) for ranges in brackets)
+        if len(names) + prod(sizes) > most:
             raise ArchselError("too-large", f"with {quoted(item)}, the listing has too many nodes")
         choices = [[f"{number:0{width}}" for numbers, width in ranges for number in numbers] for ranges in brackets]
         for chosen in product(*choices):

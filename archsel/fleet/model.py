@@ -54,10 +54,10 @@ class Fleet(NamedTuple):
                 groups.setdefault((sighting.gpu, sighting.driver), []).append(sighting)
             else:
                 unknown.append(sighting)
-        kinds = [
-            Kind(Machine(*key), sum(each.gpus for each in group), list(dict.fromkeys(e.node for e in group if e.node)))
-            for key, group in groups.items()
-        ]
+        kinds = []
+        for key, group in groups.items():
+            nodes = dict.fromkeys(each.node for each in group if each.node)
+            kinds.append(Kind(Machine(*key), sum(each.gpus for each in group), list(nodes)))
         kinds.sort(key=lambda kind: (kind.machine.gpu, kind.machine.driver or ()))
         notes = [remark for read in reads for remark in read.notes]
         if sliced := [each.node for group in groups.values() for each in group if each.are_slices]:

@@ -154,7 +154,8 @@ def _gpu_items(gres: str) -> Iterator[tuple[str, int]]:
 def _from_features(features: str) -> list[Gpu]:
     """The models that every feature about the GPU allows."""
     words = features.split(",")
-    stated = [match["number"].replace("_", ".") for word in words if (match := re.fullmatch(_CAPABILITY_FEATURE, word))]
+    matches = (re.fullmatch(_CAPABILITY_FEATURE, word) for word in words)
+    stated = [match["number"].replace("_", ".") for match in matches if match]
     # A rack may be called a2 or m4, and a processor 6000.
     lettered = (word for word in words if not word.isdecimal())
     telling = [word for word in lettered if len(word) > 2 or word.lower() in ("t4", "l4")]
@@ -162,6 +163,8 @@ def _from_features(features: str) -> list[Gpu]:
     named.sort(key=len)
     if stated:
         exact = [gpu for number in stated if (gpu := identified("", number))]
-        return [*(gpu for choices in named for gpu in choices if models.only_one([gpu, *exact])), *exact]
-    allowed = set.intersection(*({gpu.capability for gpu in choices} for choices in named)) if named else set()
+        agreeing = [gpu for choices in named for gpu in choices if models.only_one([gpu, *exact])]
+        return [*agreeing, *exact]
+    capabilities = [{gpu.capability for gpu in choices} for choices in named]
+    allowed = set.intersection(*capabilities) if named else set()
     return [gpu for choices in named for gpu in choices if gpu.capability in allowed]

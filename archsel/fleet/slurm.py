@@ -33,10 +33,8 @@ class NodeKind(NamedTuple):
     @property
     def chosen(self) -> tuple[Node, Resource]:
         """The member that is likeliest to take a job now."""
-        order = ("idle", "mixed", "idle~", "allocated")
-        return min(
-            self.members, key=lambda member: order.index(member[0].state) if member[0].state in order else len(order)
-        )
+        ranks = {"idle": 0, "mixed": 1, "idle~": 2, "allocated": 3}
+        return min(self.members, key=lambda member: ranks.get(member[0].state, len(ranks)))
 
     def __str__(self) -> str:
         node, resource = self.chosen

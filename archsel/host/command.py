@@ -23,7 +23,8 @@ def simple_commands(command: Sequence[str]) -> list[list[str]]:
     if not is_shell or not (line := _after(r"-[a-z]*c", words)):
         return [words] if words else []
     parts = (re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", part) for part in re.split(r"[;&|()\n]+", line))
-    return list(filter(None, (_unprefixed([re.sub("[\"']", "", word) for word in part]) for part in parts)))
+    unquoted = ([re.sub("[\"']", "", word) for word in part] for part in parts)
+    return list(filter(None, map(_unprefixed, unquoted)))
 
 
 def pythonic(command: Sequence[str]) -> list[str]:
@@ -50,7 +51,9 @@ def environment_of(words: Sequence[str]) -> str | None:
     if name == "uv":
         is_active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
         named = _after("--python|-p", words) or os.environ.get("UV_PYTHON", "")
-        return named if _is_there(named) else None if is_active or not os.path.isdir(".venv") else ".venv"
+        if _is_there(named):
+            return named
+        return ".venv" if os.path.isdir(".venv") and not is_active else None
     if not path or re.fullmatch(_PYTHON, name):
         return path
     if _is_there(named := _after("--python", words)):
@@ -58,9 +61,8 @@ def environment_of(words: Sequence[str]) -> str | None:
     with open(path, "rb") as script:
         interpreter = os.fsdecode(script.readline(4096)).removeprefix("#!").strip()
     options = [interpreter, *(os.path.join(os.path.dirname(path), python) for python in ("python", "python3"))]
-    return next(
-        (option for option in options if re.fullmatch(_PYTHON, os.path.basename(option)) and is_program(option)), None
-    )
+    pythons = (option for option in options if re.fullmatch(_PYTHON, os.path.basename(option)))
+    return next(filter(is_program, pythons), None)
 
 
 def _is_there(name: str) -> bool:

@@ -11,7 +11,8 @@ def cached_libraries() -> list[str]:
     if not os.path.exists(_CACHE):
         return []
     with open(_CACHE, "rb") as cache:
-        return [os.fsdecode(text) for text in cache.read().split(b"\0") if text.startswith(b"/") and b".so" in text]
+        texts = cache.read().split(b"\0")
+    return [os.fsdecode(text) for text in texts if text.startswith(b"/") and b".so" in text]
 
 
 def asked_folders() -> list[str]:

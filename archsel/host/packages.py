@@ -56,7 +56,8 @@ def _imported(found: list[Package], environment: Environment) -> Iterator[Packag
             its_sites += [] if package.site in its_sites else [package.site]
     for package in found:
         files = {os.path.realpath(file) if os.path.islink(file) else file: file for file in package.files}
-        own = [file for real, file in files.items() if real not in owned and _is_for(environment.version, file)]
+        unowned = (file for real, file in files.items() if real not in owned)
+        own = [file for file in unowned if _is_for(environment.version, file)]
         owned.update(files)
         if package.site and package.version:
             if sites[normal(package.name)][0] != package.site:

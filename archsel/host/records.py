@@ -69,7 +69,8 @@ def _from_egg(egg: Path) -> Package:
 
 def _from_egg_info(info: Path) -> Package:
     site = info.parent
-    files = [file for top in _text(info / "top_level.txt").split() for file in _modules_at(str(site / top))]
+    tops = _text(info / "top_level.txt").split()
+    files = [file for top in tops for file in _modules_at(str(site / top))]
     package = _described(info, _text(info / "PKG-INFO") or _text(info), files)
     is_project = not site.name.endswith("-packages") and (site / "setup.py").is_file()  # as `setup.py develop` left it
     return package._replace(source=("-e", str(site)) if is_project else None)
@@ -81,7 +82,8 @@ def _from_pip(info: Path) -> Package:
     origin = json.loads(_text(info / "direct_url.json") or "{}")
     source = _source(origin) if origin and isinstance(origin, dict) else ()
     if source and source[0] == "-e":
-        files += [file for hook in paths for file in _editable(Path(hook))] or walk(source[1], NOT_LOADED[1:])
+        hooked = [file for hook in paths for file in _editable(Path(hook))]
+        files += hooked or walk(source[1], NOT_LOADED[1:])
     package = _described(info, _text(info / "METADATA"), files)
     return package._replace(source=source, by_conda=_text(info / "INSTALLER").strip() == "conda")
 
@@ -105,16 +107,20 @@ def _source(origin: dict[str, Any]) -> tuple[str, ...] | None:
     if url.startswith("file:") and not os.path.exists(path):
         return None
     if isinstance(folder := origin.get("dir_info"), dict):
-        return ("-e", path) if folder.get("editable") else (os.path.join(path, inner) if inner else path,)
+        if folder.get("editable"):
+            return ("-e", path)
+        return (os.path.join(path, inner) if inner else path,)
     return None if path.endswith(".whl") or "://" not in url else (url + fragment,)
 
 
 def _editable(hook: Path) -> list[str]:
     """A .pth file names folders, setuptools' finder maps names to paths, and meson-python's names its build folder."""
     if hook.suffix == ".pth" and hook.is_file():
-        return [file for path in filter(os.path.isabs, named_in(hook)) for file in _modules_at(path)]
+        folders = filter(os.path.isabs, named_in(hook))
+        return [file for folder in folders for file in _modules_at(folder)]
     if hook.name.endswith("_finder.py") and (mapping := re.search(r"^MAPPING.*", _text(hook), re.M)):
-        return [file for path in re.findall(r": '([^']+)'", mapping[0]) for file in _modules_at(path)]
+        paths = re.findall(r": '([^']+)'", mapping[0])
+        return [file for path in paths for file in _modules_at(path)]
     if hook.name.endswith("_editable_loader.py"):
         folders = filter(os.path.isabs, re.findall(r"(?m)^ +'([^'\n]+)',$", _text(hook)))
         plans = (json.loads(_text(Path(folder, "meson-info", "intro-install_plan.json")) or "{}") for folder in folders)

@@ -45,7 +45,8 @@ def check(matrix: Matrix) -> MatrixReport:
     def answer(plan: Plan | None, promises: tuple[Promise, ...]) -> Answer:
         if not plan:
             return Answer(None, "cannot build", ())
-        return Answer(plan, "", worst_of(kept for promise in promises for kept in judged[plan, promise][0]))
+        outcomes = (kept for promise in promises for kept in judged[plan, promise][0])
+        return Answer(plan, "", worst_of(outcomes))
 
     findings = [
         *matrix.notes,
@@ -75,7 +76,9 @@ def _plan(targets: Targets, toolkit: Toolkit, folder: str) -> _Planned:
             mistakes.append(error.diagnostic)
             spec = _without(spec, error)
         else:
-            return _Planned(None, mistakes) if mistakes else _Planned(plan, [n.at(targets.place) for n in plan.notes])
+            if mistakes:
+                break
+            return _Planned(plan, [remark.at(targets.place) for remark in plan.notes])
     return _Planned(None, mistakes)
 
 

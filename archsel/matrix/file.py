@@ -111,7 +111,8 @@ def _axes(node: Node) -> tuple[dict[str, list[str]], dict[tuple[str, str], Place
                 help = "put commas between them, and brackets around"
                 raise item.fault(f"{quoted(text)} is one value, but looks like several", help)
             places[name, text] = item.place
-    return {name: [item.text(name) for item in axis.items(name)] for name, axis in nodes.items()}, places
+    values = {name: [item.text(name) for item in axis.items(name)] for name, axis in nodes.items()}
+    return values, places
 
 
 def _axis_notes(axes: dict[str, Node]) -> Iterator[Diagnostic]:
@@ -204,7 +205,8 @@ def _promise(node: Node, keys: Collection[str]) -> tuple[Promise, list[Diagnosti
 def _machines(node: Node, driver: Driver | None) -> tuple[tuple[Machine, ...], list[Diagnostic]]:
     text = ",".join(item.text("gpus") for item in node.items("gpus"))
     with node.blamed():
-        notes = split_capabilities([Span("gpus", text, *word.span()) for word in re.finditer("[^,]+", text)])
+        spans = [Span("gpus", text, *word.span()) for word in re.finditer("[^,]+", text)]
+        notes = split_capabilities(spans)
     machines = []
     for item in node.items("gpus"):
         with item.blamed():
@@ -215,7 +217,8 @@ def _machines(node: Node, driver: Driver | None) -> tuple[tuple[Machine, ...], l
 
 
 def _patterns(fields: dict[str, Node], key: str, keys: Collection[str] | None) -> tuple[str, ...]:
-    return tuple(_pattern(item, key, keys) for item in fields[key].items(key)) if key in fields else ()
+    items = fields[key].items(key) if key in fields else []
+    return tuple(_pattern(item, key, keys) for item in items)
 
 
 def _pattern(node: Node, what: str, keys: Collection[str] | None) -> str:

@@ -132,7 +132,9 @@ def expand(matrix: Matrix) -> tuple[list[Cell], list[Diagnostic]]:
         cells.append(cell._replace(promises=promises))
     for key, value in matrix.places:  # a later override may have replaced what an earlier one tested
         seen.setdefault(key, set()).add(value)
-    rules = [*(override.rule for override in matrix.overrides), *matrix.excludes, *(p.rule for p in matrix.promises)]
+    rules = [override.rule for override in matrix.overrides]
+    rules += matrix.excludes
+    rules += [promise.rule for promise in matrix.promises]
     return cells, [remark for rule in rules for remark in _idle(rule, rule in used, seen)]
 
 

@@ -46,7 +46,8 @@ class MatrixReport(Report):
 
     def rows(self) -> list[list[str]]:
         """Cells with the same answer share a row."""
-        gpus = list(dict.fromkeys(machine.gpu for promise in self.matrix.promises for machine in promise.machines))
+        machines = (machine for promise in self.matrix.promises for machine in promise.machines)
+        gpus = list(dict.fromkeys(machine.gpu for machine in machines))
 
         @cache
         def columns(answer: Answer) -> tuple[str, ...]:
@@ -59,7 +60,8 @@ class MatrixReport(Report):
         for cell, answer in self.cells:
             groups[columns(answer)].append(cell)
         header = ["cells", "count", *(shortened(gpu.label) for gpu in gpus), "targets"]
-        return [header, *([self._label(cells), str(len(cells)), *said] for said, cells in groups.items())]
+        rows = ([self._label(cells), str(len(cells)), *said] for said, cells in groups.items())
+        return [header, *rows]
 
     def _label(self, cells: list[Cell]) -> str:
         """The values of each axis that these cells do not span."""

@@ -123,9 +123,10 @@ def _verify(question: _Question, charted: bool, progress: Progress) -> _Verified
     findings += [finding.at(question.targets_place) for finding in _build_findings(question, files)]
     verdicts = []
     for promise, patterns in question.promises:
-        covered = [
-            f for f in files if (matches(f.path, patterns) if patterns else not matches(f.path, question.narrow))
-        ]
+        if patterns:
+            covered = [file for file in files if matches(file.path, patterns)]
+        else:
+            covered = [file for file in files if not matches(file.path, question.narrow)]
         broken = list(gpu_findings(covered, promise.machines, promise.level))
         if not covered:
             message = f"{question.path} has no file with kernels for this promise"

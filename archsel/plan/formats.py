@@ -28,11 +28,13 @@ def nvcc_flags(targets: Iterable[Target]) -> list[str]:
 def spec_text(targets: Iterable[Target]) -> str:
     """A short spec for any targets, which is a TORCH_CUDA_ARCH_LIST wherever PyTorch can say them."""
     targets = sorted(set(targets))
-    return ";".join(
-        str(target) if target.is_ptx else target.arch.dotted + ("+PTX" if ptx(target.arch) in targets else "")
-        for target in targets
-        if not (target.is_ptx and machine_code(target.arch) in targets)
-    )
+    words = []
+    for target in targets:
+        if not target.is_ptx:
+            words.append(target.arch.dotted + ("+PTX" if ptx(target.arch) in targets else ""))
+        elif machine_code(target.arch) not in targets:
+            words.append(str(target))
+    return ";".join(words)
 
 
 def with_machine_code(targets: Collection[Target]) -> list[Target]:
@@ -77,7 +79,8 @@ def _xla(picks: Picks) -> Spelled:
     """XLA's compute_90 is machine code and PTX."""
     targets, notes = _paired(picks, "XLA")
     archs = [target.arch for target in targets if not target.is_ptx]
-    return ",".join(f"{'compute' if ptx(arch) in targets else 'sm'}_{arch}" for arch in archs), notes
+    words = (f"compute_{arch}" if ptx(arch) in targets else f"sm_{arch}" for arch in archs)
+    return ",".join(words), notes
 
 
 def _bare(spell: Callable[[Arch], str]) -> Callable[[Picks], Spelled]:

@@ -121,5 +121,7 @@ def as_json(plan: Plan, flags: Sequence[str], notes: Iterable[Diagnostic]) -> st
 
 
 def explanation(plan: Plan) -> str:
-    rows = [(str(target), ", ".join(origin.word for origin in origins)) for target, origins in plan._picks.items()]
-    return f"spec from {plan.source}; {plan.toolkit or 'no toolkit'}\n{table([('target', 'asked for by'), *rows])}"
+    rows = [("target", "asked for by")]
+    for target, origins in plan._picks.items():
+        rows.append((str(target), ", ".join(origin.word for origin in origins)))
+    return f"spec from {plan.source}; {plan.toolkit or 'no toolkit'}\n{table(rows)}"

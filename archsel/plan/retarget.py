@@ -27,7 +27,10 @@ class Wanted(NamedTuple):
 
 def _capabilities(target: Target, origins: Iterable[Origin]) -> set[int]:
     """A GPU that is newer than the toolkit counts as itself, not as the target that stands in for it."""
-    return {number for origin in origins for number in ([origin.gpu] if origin.gpu else coverage.asked_for(target))}
+    numbers: set[int] = set()
+    for origin in origins:
+        numbers.update([origin.gpu] if origin.gpu else coverage.asked_for(target))
+    return numbers
 
 
 def retarget(asked: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> list[Target]:
@@ -38,7 +41,9 @@ def retarget(asked: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> lis
         planned = (target for own in wanted.own.values() for target in own if target in buildable)
         return merged([*picks, *planned]) or sorted(buildable)[:1]  # one that serves no GPU here must still link
     offered = [target for target in buildable if not target.is_ptx]
-    result = [target for capability, own in wanted.own.items() for target in _serving(capability, own, offered)]
+    result: list[Target] = []
+    for capability, own in wanted.own.items():
+        result += _serving(capability, own, offered)
     plain = [target for target in result if not target.is_ptx and not target.arch.suffix]
     if wanted.has_ptx and plain:
         result.append(ptx(max(plain).virtual))

@@ -29,16 +29,16 @@ def fewest_targets(capabilities: Iterable[int]) -> list[Target]:
 def serving(targets: Collection[Target], machine: Machine) -> list[Pair]:
     """The toolkits that build this machine's target, for its driver."""
     target = coverage.chosen(targets, machine.capability)
-    return (
-        [release for release in catalog.releases_building(target.arch) if _runs(target, release, machine)]
-        if target
-        else []
-    )
+    if not target:
+        return []
+    releases = catalog.releases_building(target.arch)
+    return [release for release in releases if _runs(target, release, machine)]
 
 
 def builds_for(machines: Sequence[Machine]) -> list[Build]:
     """One build if that can be, else the fewest. A machine that no toolkit serves is in none."""
-    if (whole := _build(machines, fewest_targets(machine.capability for machine in machines))).releases:
+    whole = _build(machines, fewest_targets(machine.capability for machine in machines))
+    if whole.releases:
         return [whole]
     options = {machine: [release for release in catalog.RELEASES if _best(machine, release)] for machine in machines}
     waiting, builds = [machine for machine in machines if options[machine]], []
@@ -48,7 +48,8 @@ def builds_for(machines: Sequence[Machine]) -> list[Build]:
         group = [machine for machine in waiting if release in options[machine]]
         waiting = [machine for machine in waiting if machine not in group]
         own = _build(group, fewest_targets(machine.capability for machine in group))
-        lowered = fewest_targets(target.arch.number for machine in group if (target := _best(machine, release)))
+        best = (_best(machine, release) for machine in group)
+        lowered = fewest_targets(target.arch.number for target in best if target)
         builds.append(own if own.releases else _build(group, lowered))
     return builds
 

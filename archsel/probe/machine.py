@@ -109,7 +109,8 @@ def _gpus() -> tuple[Detection, Facts]:
         return ask
 
     visible = gpus.detect({name: replay(answer) for name, answer in answers.items()})
-    versions = (answer.driver for answer in answers.values() if isinstance(answer, Detection) and answer.driver)
+    detections = (answer for answer in answers.values() if isinstance(answer, Detection))
+    versions = (detection.driver for detection in detections if detection.driver)
     driver: Facts = {"version": next(versions, None), "cuda": None}
     try:
         cuda, fault = gpus.start_driver()

@@ -34,7 +34,8 @@ class Comparison(NamedTuple):
 def _pack(values: Iterable[float]) -> bytes:
     clamped = [x if -_OVERFLOW < x < _OVERFLOW or x != x else copysign(inf, x) for x in values]
     halves = array("H", struct.pack(f"={len(clamped)}e", *clamped))
-    return struct.pack(f"<{len(halves)}H", *[_GPUS_NAN if bits & 0x7FFF > _INFINITY_BITS else bits for bits in halves])
+    as_on_a_gpu = [_GPUS_NAN if bits & 0x7FFF > _INFINITY_BITS else bits for bits in halves]
+    return struct.pack(f"<{len(halves)}H", *as_on_a_gpu)
 
 
 def _apply(function: Function, beyond: Function, *columns: Sequence[float]) -> bytes:
@@ -110,7 +111,8 @@ def half_kernels() -> dict[str, Expected]:
 
 
 def cub_kernels() -> dict[str, Expected]:
-    return {"BlockReduce": Expected(_pack(sum(block * thread % 7 for thread in range(256)) for block in range(256)))}
+    sums = (sum(block * thread % 7 for thread in range(256)) for block in range(256))
+    return {"BlockReduce": Expected(_pack(sums))}
 
 
 def _place(bits: int) -> int:

@@ -50,7 +50,9 @@ class Call(NamedTuple):
     def compiles(self) -> bool:
         """Device code, that is."""
         inputs = self.values("")
-        return bool(inputs) and ("cu" in self.values("x") or any(name.endswith((".cu", ".ptx")) for name in inputs))
+        if "cu" in self.values("x"):
+            return bool(inputs)
+        return any(name.endswith((".cu", ".ptx")) for name in inputs)
 
     @property
     def words(self) -> list[str]:
@@ -156,7 +158,8 @@ def _named(text: str, virtual: Arch | None) -> list[Target]:
 
 def read(before: str, words: Sequence[str], after: str) -> Call:
     """`before` and `after` are the variables that nvcc adds to its command line."""
-    return Call([argument for part in (_split(before), words, _split(after)) for argument in _expanded(part, 0)])
+    parts = (_split(before), words, _split(after))
+    return Call([argument for part in parts for argument in _expanded(part, 0)])
 
 
 def _arguments(words: Sequence[str]) -> Iterator[Argument]:
@@ -211,7 +214,8 @@ class Remover(NamedTuple):
 
     def from_words(self, words: Sequence[str]) -> list[str]:
         edits = self._edits(words, 0)
-        return [kept for index, word in enumerate(words) if (kept := edits.get(index, word)) is not None]
+        edited = (edits.get(index, word) for index, word in enumerate(words))
+        return [word for word in edited if word is not None]
 
     def from_text(self, text: str, depth: int = 0) -> str:
         edits, spans = self._edits(_split(text), depth), [word.span() for word in re.finditer(_WORD, text)]

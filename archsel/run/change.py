@@ -52,7 +52,8 @@ def _with_lto(call: Call, targets: list[Target]) -> Change | None:
     as_ir = [] if call.links else machine_code
     keeps_machine_code = call.links or ("sm" in kinds and not by_switch)
     as_they_are = [target for target in targets if keeps_machine_code or target.is_ptx]
-    flags = [*(_gencode(t, f"lto_{t.arch}") for t in as_ir), *(_gencode(t, str(t)) for t in as_they_are)]
+    flags = [_gencode(target, f"lto_{target.arch}") for target in as_ir]
+    flags += [_gencode(target, str(target)) for target in as_they_are]
     return Change(targets, [*flags, "-rdc=true"] if by_switch else flags, (*TARGET_FLAGS, *LTO_FLAGS))
 
 

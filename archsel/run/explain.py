@@ -84,7 +84,8 @@ def _of_call(record: Record, ended: Ended) -> Iterator[Diagnostic]:
 def _missing_library(fault: Failure, record: Record, ended: Ended) -> Iterator[Diagnostic]:
     """missing-library | a CUDA library or its header is missing | `--libraries` and `--download`"""
     names = [*filter(None, [fault.missing_header]), *fault.missing_libraries]
-    lacking = {library for name in names if (library := library_of(name))} - ended.toolchain.installed.libraries
+    wanted = set(filter(None, map(library_of, names)))
+    lacking = wanted - ended.toolchain.installed.libraries
     if lacking:
         message = f"{record.name} needs {listed(LIBRARIES[name].title for name in sorted(lacking))}"
         yield failure(

@@ -32,7 +32,8 @@ def of_build(ended: Ended) -> list[str]:
     projects = list(filter(_is_project, dict.fromkeys(worked_in)))
     flat = outputs if ended.records else ended.named_folders
     beside = (entry.path for folder in _real(flat) for entry in _entries(folder))
-    words = (os.path.join(ended.folder, word) for command in simple_commands(ended.request.command) for word in command)
+    commands = simple_commands(ended.request.command)
+    words = (os.path.join(ended.folder, word) for command in commands for word in command)
     named = map(os.path.normpath, filter(os.path.isfile, words))  # such as a script, or a Makefile after -f
     scripts = [path for path in named if re.search(_WRITTEN, path)]
     return list(dict.fromkeys([*scripts, *islice(beside, MAX_FILES), *islice(_under(projects), MAX_FILES)]))
@@ -67,7 +68,8 @@ def _is_project(folder: str) -> bool:
 
 
 def _real(folders: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(os.path.realpath(folder) for folder in dict.fromkeys(folders) if os.path.isabs(folder)))
+    absolute = filter(os.path.isabs, dict.fromkeys(folders))
+    return list(dict.fromkeys(map(os.path.realpath, absolute)))
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

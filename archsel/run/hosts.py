@@ -27,7 +27,8 @@ def install(root: Path, ccbin: str) -> dict[str, str]:
     places = {name: f"{name}/{os.path.basename(it)}" for name, it in chosen.items() if "/" in it}
     wanted = {name: name for name in [*_usual_names(path), *chosen.values()] if "/" not in name}
     wanted |= {place: chosen[name] for name, place in places.items()}
-    real = {place: os.path.abspath(found) for place, name in wanted.items() if (found := shutil.which(name, path=path))}
+    found = {place: shutil.which(name, path=path) for place, name in wanted.items()}
+    real = {place: os.path.abspath(compiler) for place, compiler in found.items() if compiler}
     folder = cached("host", root, sorted(real.items()))
     for place, compiler in real.items():
         write_if_changed(folder / place, scripts.for_host(root, compiler, folder), mode=0o755)

@@ -46,8 +46,10 @@ def run_paths(call: Call, root: str) -> list[str]:
     names = [name for name in call.libraries if name.startswith(SHARED)]
     if call.has("shared") and {"torch", "c10"} & set(call.libraries):
         names = [name for name in names if name not in LOADED_BY_TORCH]
-    files = [os.path.realpath(path) for name in names if os.path.exists(path := f"{root}/lib64/lib{name}.so")]
-    return list(dict.fromkeys(os.path.dirname(file) for file in files if not _is_known_to_the_loader(file)))
+    links = (f"{root}/lib64/lib{name}.so" for name in names)
+    files = map(os.path.realpath, filter(os.path.exists, links))
+    folders = (os.path.dirname(file) for file in files if not _is_known_to_the_loader(file))
+    return list(dict.fromkeys(folders))
 
 
 def for_nvcc(folder: str) -> str:

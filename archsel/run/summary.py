@@ -25,7 +25,8 @@ def _targets(ended: Ended) -> Iterator[str]:
     records, compiles, plan = [record for record in ended.records if record.is_nvcc], ended.compiles, ended.plan
     if not records:
         return
-    changes = Counter(_change(record) for record in compiles if set(record.before) != set(record.after))
+    changed = (record for record in compiles if set(record.before) != set(record.after))
+    changes = Counter(map(_change, changed))
     releases = sorted({record.release for record in compiles or records})
     goal = f"{names(plan.targets)} (from {plan.source}, CUDA {listed(map(version_text, releases))})"
     yield f"archsel: changed {changes.total():,} of {counted(len(compiles), 'compile')} to serve {goal}"
@@ -104,6 +105,7 @@ def _unserved(ended: Ended) -> Iterator[Diagnostic]:
     if narrow := [record for record in ended.compiles if record.after and missed(record)]:
         files = listed((os.path.basename(record.output) or "a file" for record in narrow), 3)
         has = names(sorted({target for record in narrow for target in record.after}))
-        gpus = catalog.capability_list(sorted({number for record in narrow for number in missed(record)}))
+        numbers = {number for record in narrow for number in missed(record)}
+        gpus = catalog.capability_list(sorted(numbers))
         help = "that is fine if the project uses other kernels there"
         yield warning("unserved-gpu", f"the project builds {files} only for {has}, which will not run on {gpus}", help)

@@ -39,4 +39,5 @@ def _reason(ended: Ended) -> tuple[str, Help]:
 def _uses_ccache(ended: Ended) -> bool:
     texts = [*ended.request.command, *ended.variables.values(), *(line for _, line in files.build_lines(ended))]
     caches = (path for path in files.of_build(ended) if path.endswith("CMakeCache.txt"))
-    return any("ccache" in text for text in [*texts, *(Path(path).read_text("latin-1") for path in caches)])
+    texts += (Path(path).read_text("latin-1") for path in caches)
+    return any("ccache" in text for text in texts)

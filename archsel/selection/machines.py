@@ -36,7 +36,8 @@ def fleet_machines(sources: Sequence[str], driver: Driver | None) -> Machines:
 
 def given_driver(value: object) -> tuple[Driver | None, list[Diagnostic]]:
     """The command line gives a list, since an option can be repeated."""
-    drivers = [parse_driver(each) for each in (value if isinstance(value, list) else [value]) if each]
+    values = value if isinstance(value, list) else [value]
+    drivers = [parse_driver(each) for each in values if each]
     if len(set(drivers)) < 2:
         return next(iter(drivers), None), []
     help = "give each GPU its own, as in V100@535"
@@ -60,5 +61,7 @@ def this_machine() -> Machines:
         cuda = None
         remark = note if found.driver else warning
         notes.append(remark("unknown-driver", f"the driver could not be started to check it: {error}", [Cure.DRIVER]))
-    driver = Driver(cuda, found.driver) if cuda else parse_driver(found.driver) if found.driver else None
+    driver = Driver(cuda, found.driver) if cuda else None
+    if found.driver and not cuda:
+        driver = parse_driver(found.driver)
     return [Machine(gpu, driver, True, fault, *environment.jit_bans()) for gpu in dict.fromkeys(found.gpus)], notes

@@ -47,7 +47,9 @@ class Selection(NamedTuple):
 
 def paths_of(paths: PathsArgument) -> list[str]:
     """From Python, one path or several."""
-    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths or ())]
+    if isinstance(paths, str | os.PathLike):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths or ()]
 
 
 def selection_of(arguments: Mapping[str, Any]) -> Selection:
@@ -118,7 +120,8 @@ def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> 
 
 def unserved(plan: Plan, machines: Sequence[Machine]) -> list[Diagnostic]:
     images = coverage.images(plan.targets, plan.toolkit.release if plan.toolkit else None)
-    reasons = {machine.gpu: reason for machine in machines if (reason := coverage.assess(images, machine).reason)}
+    assessed = ((machine.gpu, coverage.assess(images, machine).reason) for machine in machines)
+    reasons = {gpu: reason for gpu, reason in assessed if reason}
     if not reasons:
         return []
     from ..spec.gpus import gpu_options  # the table of products is slow to load

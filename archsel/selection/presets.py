@@ -19,7 +19,8 @@ def find(name: str, span: Span | None = None, folder: str = "", toolkit: Toolkit
         return preset.load(name, span, folder, toolkit)
     found = torch.installed(or_active=True)
     spec = parse(found.gencode_flags(), f"preset:{INSTALLED_TORCH}")
-    listing = Listing(ANY_TOOLKIT, None, spec_text(target for token in spec.tokens for target in token.targets), spec)
+    targets = (target for token in spec.tokens for target in token.targets)
+    listing = Listing(ANY_TOOLKIT, None, spec_text(targets), spec)
     description = f"The targets of torch {found.version}"
     return Preset(INSTALLED_TORCH, description, str(found.folder), [listing], str(found.folder / "version.py"))
 

@@ -89,8 +89,10 @@ def parse(text: str, source: str = "argument", dialect: str | None = None, nativ
         dialect = "cmake" if "-" in text and re.search(r"(?i)[0-9][af]?-(real|virtual)\b", text) else native_dialect
     reader = _Reader(text, source, one_of(dialect, DIALECTS, "dialect"))
     tokens = list(reader.tokens())
-    notes = [*split_capabilities([token.span for token in tokens]), *(token.remark for token in tokens if token.remark)]
-    return Spec(source, reader.dialect, tuple(token for token in tokens if token.targets or token.word), tuple(notes))
+    notes = list(split_capabilities([token.span for token in tokens]))
+    notes += [token.remark for token in tokens if token.remark]
+    meant = tuple(token for token in tokens if token.targets or token.word)
+    return Spec(source, reader.dialect, meant, tuple(notes))
 
 
 def _match(pattern: str, text: str, start: int) -> re.Match[str] | None:
@@ -120,7 +122,8 @@ class _Reader:
     def separate_codes(self) -> str:
         """What the -code flags name, each once."""
         lists = re.findall(gencode.CODE_FLAG, self.plain, re.VERBOSE)
-        return ",".join(dict.fromkeys(name for codes in lists for name in gencode.listed(codes) or [codes]))
+        names = (name for codes in lists for name in gencode.listed(codes) or [codes])
+        return ",".join(dict.fromkeys(names))
 
     def span(self, start: int, end: int) -> Span:
         return self.whole._replace(start=start, end=end)

@@ -57,7 +57,8 @@ def folders(nvcc: str) -> Folders:
 
 def _after(flag: str, words: Sequence[str]) -> list[str]:
     pairs = zip(words, [*words[1:], ""], strict=False)
-    return [os.path.normpath(word[len(flag) :] or following) for word, following in pairs if word.startswith(flag)]
+    values = (word[len(flag) :] or following for word, following in pairs if word.startswith(flag))
+    return [os.path.normpath(value) for value in values]
 
 
 def preprocessor_command(nvcc: str, flags: Sequence[str] = ()) -> list[str]:
@@ -82,7 +83,8 @@ def include_folders(command: Sequence[str]) -> list[str]:
         "/usr/include",
     ]
     # -I does not move a system folder forward.
-    return [folder for folder in [*_after("-I", command), *listed("CPATH")] if folder not in system] + system
+    named = [*_after("-I", command), *listed("CPATH")]
+    return [folder for folder in named if folder not in system] + system
 
 
 def describe(compiler: str) -> str:

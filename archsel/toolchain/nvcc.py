@@ -73,7 +73,8 @@ def _at(setting: str, value: str) -> str | None:
 def _unlinked(path: str) -> str:
     """Called through a link in another folder, nvcc loses its headers. A link to ccache must stay one."""
     real = os.path.realpath(path)
-    return real if os.path.islink(path) and os.path.basename(real).startswith("nvcc") else os.path.abspath(path)
+    leads_to_nvcc = os.path.islink(path) and os.path.basename(real).startswith("nvcc")
+    return real if leads_to_nvcc else os.path.abspath(path)
 
 
 def _unasked() -> Iterator[Found]:

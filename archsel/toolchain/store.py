@@ -105,7 +105,8 @@ def drafted(folder: Path) -> Iterator[tuple[Path, Path]]:
 def remove(install: Install) -> bool:
     """Whether the folder is gone. It stays if the user has put files of their own there."""
     (install.folder / MANIFEST).unlink(missing_ok=True)
-    for file in [*(file for package in install.packages.values() for file in package["files"]), *install.own_files]:
+    fetched = [file for package in install.packages.values() for file in package["files"]]
+    for file in [*fetched, *install.own_files]:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
             (install.folder / file).unlink()
     for folder, _, _ in os.walk(install.folder, topdown=False):

@@ -46,7 +46,8 @@ def in_folder(folder: str) -> Parts:
 @contextmanager
 def in_tar(file: File, allowance: Allowance) -> Iterator[Parts | None]:
     """None for a tar file that does not start as an image does. The manifest may come last, so it must be seekable."""
-    firsts = (member.name for info, member in islice(tar.entries(file, allowance), 10) if not info or info.isfile())
+    start = islice(tar.entries(file, allowance), 10)
+    firsts = (member.name for info, member in start if not info or info.isfile())
     if not re.fullmatch(_PART, next(firsts, ""), re.VERBOSE):
         yield None
     elif not tar.is_compressed(file.whole().head(HEAD_SIZE)):
@@ -107,7 +108,8 @@ def stacks(parts: Parts) -> list[list[str]]:
 
 def _of_index(parts: Parts, document: Any, seen: set[str]) -> Iterator[list[str]]:
     """An index also names the platforms that were not saved, and attestations, which are no tar files."""
-    yield [_blob(layer) for layer in document.get("layers") or () if "tar" in layer.get("mediaType", "tar")]
+    layers = document.get("layers") or ()
+    yield [_blob(layer) for layer in layers if "tar" in layer.get("mediaType", "tar")]
     for name in map(_blob, document.get("manifests") or ()):
         if parts.has(name) and name not in seen:
             seen.add(name)

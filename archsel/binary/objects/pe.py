@@ -53,7 +53,8 @@ def _layout(source: Source, start: int, linked: bool) -> Layout:
     data = [section.data for section in others if not section.name.startswith(b".debug")]
     if sum(part.size for part in data) > source.size:
         raise source.corrupt("its sections overlap")
-    wrappers = [wrapper for section in sections if section.name == _WRAPPERS for wrapper in wrappers_in(section.data)]
+    tables = (section.data for section in sections if section.name == _WRAPPERS)
+    wrappers = [wrapper for table in tables for wrapper in wrappers_in(table)]
     return Layout(registered(fatbins, wrappers, linked), data)
 
 
