@@ -13,6 +13,10 @@ from timing import ARCHSEL, compare
 
 FILES = 10
 C_FILES = 200
+ONE_LINE = "__global__ void twice(float* x) { *x *= 2; }\n"
+WITH_CUB = """#include <cub/block/block_reduce.cuh>
+__global__ void sum(float* x) { *x = cub::BlockReduce<float, 256>().Sum(x[threadIdx.x]); }
+"""
 KERNEL = """#include <torch/extension.h>
 template <class T> __global__ void twice(T* x) { x[threadIdx.x] *= 2; }
 void run(at::Tensor x) {
@@ -37,17 +41,18 @@ def makefile(numbers: tuple[int, ...]) -> str:
     return f"all: {objects}\n%.o: %.cu\n\tnvcc {flags} -c $<\n"
 
 
-def nine_targets() -> None:
+def nine_targets(title: str, kernel: str, with_unedited: bool) -> None:
     for index in range(FILES):
-        Path(f"k{index}.cu").write_text(f"__global__ void k{index}(float* x) {{ *x *= 2; }}\n")
+        Path(f"k{index}.cu").write_text(kernel)
     Path("nine").write_text(makefile(NINE))
     Path("one").write_text(makefile((90,)))
     builds = {
         "edited by hand to one target": ["make", "-Bf", "one"],
         "nine targets, through archsel run": [*ARCHSEL, "run", "--spec", "9.0", "make", "-Bf", "nine"],
-        "nine targets, unedited": ["make", "-Bf", "nine"],
     }
-    compare(f"{FILES} one-line kernels", builds, 5)
+    if with_unedited:
+        builds["nine targets, unedited"] = ["make", "-Bf", "nine"]
+    compare(f"{FILES} {title}", builds, 5)
 
 
 def tiny_c_files() -> None:
@@ -71,13 +76,14 @@ def repaired_extension() -> None:
             Path(name, file).write_text(text)
         build = shlex.join([*prefix, sys.executable, "setup.py", "build"])
         builds[name] = ["sh", "-c", f"cd {name} && rm -rf build && {build}"]
-    compare("an extension with two names that torch removed", builds, 1)
+    compare("an extension with two names that torch removed", builds, 3)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        nine_targets()
+        nine_targets("one-line kernels", ONE_LINE, with_unedited=True)
+        nine_targets("kernels that use CUB", WITH_CUB, with_unedited=False)
         tiny_c_files()
         if find_spec("torch"):
             repaired_extension()
