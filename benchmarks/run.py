@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import subprocess
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -64,7 +65,9 @@ def tiny_c_files() -> None:
 
 
 def repaired_extension() -> None:
-    os.environ["TORCH_CUDA_ARCH_LIST"] = "9.0"
+    # torch's own guess at the toolkit fails where nvcc is a wrapper.
+    home = subprocess.check_output([*ARCHSEL, "toolkit", "path"], text=True).strip()
+    os.environ.update(TORCH_CUDA_ARCH_LIST="9.0", CUDA_HOME=home)
     builds = {}
     for name, check, type, prefix in (
         ("mended", "TORCH_CHECK", "scalar_type", []),
