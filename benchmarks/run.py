@@ -68,6 +68,7 @@ def repaired_extension() -> None:
     # torch's own guess at the toolkit fails where nvcc is a wrapper.
     home = subprocess.check_output([*ARCHSEL, "toolkit", "path"], text=True).strip()
     os.environ.update(TORCH_CUDA_ARCH_LIST="9.0", CUDA_HOME=home)
+    os.environ["TORCH_NO_COMPILER_WRAPPER"] = "1"  # else torch uses ccache, and every timed run is a hit
     builds = {}
     for name, check, type, prefix in (
         ("mended", "TORCH_CHECK", "scalar_type", []),
