@@ -64,7 +64,7 @@ class _Commands(click.Group):
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         thresholds = gc.get_threshold()
-        gc.set_threshold(50_000)  # modules, and a large library, are many small objects, all in use
+        gc.set_threshold(1_000_000)  # modules, a large library and a fleet are many small objects, all in use
         try:
             return super().main(*arguments, **options)
         except ArchselError as error:

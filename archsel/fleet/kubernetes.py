@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -72,15 +72,14 @@ def _sighting(node: Mapping[str, Any]) -> Sighting | str | None:
     name, labels = str(metadata["name"]), metadata.get("labels") or {}
     capacity = (node.get("status") or {}).get("capacity") or {}
     offered = {key: _quantity(str(count)) for key, count in capacity.items() if _maker(key) == "nvidia"}
-    told = {key: labels[key] for key in _WATCHED.intersection(labels)}
     if not offered:
+        told = {key: labels[key] for key in _WATCHED.intersection(labels)}
         makers = {told.get(key, "nvidia") for key in _MAKER_LABELS}
         if makers != {"nvidia"} or "other" in map(_maker, capacity):
             return name
         if all(value != _PRESENT_LABELS.get(key, value) for key, value in told.items()):
             return None
-    renamed = (key.partition("/")[2] for key in offered if models.candidates(key.partition("/")[2]))
-    model = next((told[key] for key in _MODEL_LABELS if key in told), "") or next(renamed, "")
+    model = _model(labels, offered)
     major, minor = labels.get("nvidia.com/gpu.compute.major"), labels.get("nvidia.com/gpu.compute.minor")
     text = model or labels.get("node.kubernetes.io/instance-type", "no label names the model")
     cards = _quantity(labels.get("nvidia.com/gpu.count") or "0")
@@ -88,6 +87,15 @@ def _sighting(node: Mapping[str, Any]) -> Sighting | str | None:
     driver = driver_in(_driver(labels, metadata.get("annotations") or {}))
     count = cards or sum(offered.values()) or 1
     return Sighting(name, text, identified(model, f"{major}.{minor}"), driver, count, are_slices)
+
+
+def _model(labels: Mapping[str, str], resources: Iterable[str]) -> str:
+    """From a label, or else from a resource that was renamed for it."""
+    for key in _MODEL_LABELS:
+        if labels.get(key):
+            return labels[key]
+    names = (resource.partition("/")[2] for resource in resources)
+    return next(filter(models.candidates, names), "")
 
 
 @cache

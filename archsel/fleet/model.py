@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from ..cuda import catalog, models
@@ -47,11 +49,11 @@ class Fleet(NamedTuple):
 
     @classmethod
     def of(cls, reads: Sequence[Read]) -> Fleet:
-        groups: dict[tuple[Gpu, Driver | None], list[Sighting]] = {}
+        groups: dict[tuple[Gpu, Driver | None], list[Sighting]] = defaultdict(list)
         unknown = []
-        for sighting in (sighting for read in reads for sighting in read.sightings):
+        for sighting in chain.from_iterable(read.sightings for read in reads):
             if sighting.gpu:
-                groups.setdefault((sighting.gpu, sighting.driver), []).append(sighting)
+                groups[sighting.gpu, sighting.driver].append(sighting)
             else:
                 unknown.append(sighting)
         kinds = []

@@ -40,14 +40,20 @@ class Node(NamedTuple):
     gres: str
     features: str
     state: str
-    cluster: str = ""  # only where an earlier one has the same name
+    cluster: str
+    is_namesake: bool  # of an earlier node
 
     @property
     def resources(self) -> tuple[Resource, ...]:
         return _resources(self.gres, self.features)
 
+    def has_row(self, cluster: str, partition: str, gres: str) -> bool:
+        """Whether a later row with its name is its own. One that repeats a partition is another node's."""
+        is_repeated = partition and partition in self.partitions
+        return (cluster, gres) == (self.cluster, self.gres) and not is_repeated
+
     def sighting(self, resource: Resource) -> Sighting:
-        name = f"{self.name} in {self.cluster}" if self.cluster else self.name
+        name = f"{self.name} in {self.cluster or 'another cluster'}" if self.is_namesake else self.name
         text = "" if resource.gpu else f"{self.gres} {self.features}".strip()
         return Sighting(name, text, resource.gpu, None, resource.gpus, resource.are_slices)
 
@@ -59,17 +65,17 @@ def recognises(text: str) -> bool:
 
 def nodes(source: str, text: str) -> list[Node]:
     """sinfo gives a row for each node and partition. Two clusters may each have a node of one name."""
-    found, latest = list[Node](), dict[str, tuple[str, Node]]()
+    found, latest = list[Node](), dict[str, Node]()
     for cluster, (names, partition, gres, features, state) in _rows(source, text):
         partition = partition.rstrip("*")
-        for name in hostlist.expanded(names, MAX_NODES - len(found)) if "[" in names or "," in names else [names]:
-            its_cluster, node = latest.get(name, ("", None))
-            is_repeated = node and partition and partition in node.partitions
-            if not node or is_repeated or (its_cluster, node.gres) != (cluster, gres):
-                node = Node(name, [], gres, features, state, (cluster or "another cluster") if node else "")
-                latest[name] = cluster, node
+        is_one = "[" not in names and "," not in names
+        for name in (names,) if is_one else hostlist.expanded(names, MAX_NODES - len(found)):
+            earlier = latest.get(name)
+            if earlier and earlier.has_row(cluster, partition, gres):
+                earlier.partitions.append(partition)
+            else:
+                latest[name] = node = Node(name, [partition], gres, features, state, cluster, earlier is not None)
                 found.append(node)
-            node.partitions.append(partition)
     return found
 
 
@@ -85,15 +91,15 @@ def _rows(source: str, text: str) -> Iterator[tuple[str, list[str]]]:
             width = len(fields)
         elif line.startswith("CLUSTER:"):
             cluster = line.partition(":")[2].strip()
-        elif len(fields) == width and _is_row(row := _in_order(fields, places)):
+        elif len(fields) == width and _is_row(row := _in_order(fields, places) if places else fields):
             yield cluster, row
         elif line.strip() and not line.startswith(("sinfo: warning", "#")):
             help = Remedy.of("save the output of this", LISTING)
             raise ArchselError("faulty-file", f"{quoted(line)} is no row of sinfo's", help, place=Place(source, number))
 
 
-def _in_order(fields: list[str], places: tuple[int, ...] | None) -> list[str]:
-    return [fields[at] if at >= 0 else "" for at in places] if places else fields
+def _in_order(fields: list[str], places: tuple[int, ...]) -> list[str]:
+    return [fields[at] if at >= 0 else "" for at in places]
 
 
 def _is_row(fields: list[str]) -> bool:
@@ -107,13 +113,14 @@ def _fits(partition: str, gres: str, state: str) -> bool:
 
 
 def read(source: str, text: str) -> Read:
-    every = nodes(source, text)
-    sightings = [node.sighting(resource) for node in every for resource in node.resources if resource.is_nvidias]
-    kinds = {(node.gres, node.features) for node in every}
-    others = {kind for kind in kinds if not all(resource.is_nvidias for resource in _resources(*kind))}
-    return Read(
-        sightings, passed_over([node.name for node in every if others and (node.gres, node.features) in others])
-    )
+    sightings, of_others = [], []
+    for node in nodes(source, text):
+        for resource in _resources(node.gres, node.features):
+            if resource.is_nvidias:
+                sightings.append(node.sighting(resource))
+            else:
+                of_others.append(node.name)
+    return Read(sightings, passed_over(list(dict.fromkeys(of_others))))
 
 
 @cache  # a cluster has many nodes and few kinds

@@ -66,7 +66,8 @@ def _saved(path: str) -> Read:
 
 
 def _by_shape(source: str, text: str, data: bytes) -> Read:
-    if "```" in text or "~~~" in text:  # it was pasted from Markdown
+    # It was pasted from Markdown. In a large listing, one character is found far faster than three.
+    if any(mark in text and mark * 3 in text for mark in "`~"):
         text = re.sub(r"(?m)^[ \t]*(?:```|~~~)[\w`~-]*[ \t\r]*$", "", text)
         data = text.encode()
     if file.recognises(text):
