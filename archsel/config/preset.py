@@ -60,12 +60,12 @@ def _listing(toolkits: str, node: yamlfile.Node, toolkit: Toolkit | None) -> Lis
     return Listing(toolkits, applies, node.joined("targets"), read_spec(node, toolkit))
 
 
-def read_spec(node: yamlfile.Node, toolkit: Toolkit | None) -> Spec:
+def read_spec(node: yamlfile.Node, toolkit: Toolkit | None, key: str = "targets") -> Spec:
     """A `targets` value. Its mistakes are found now, with their line, whether or not this run comes to use it."""
     with node.blamed():
-        spec = parse(node.joined("targets"), "targets")
+        spec = parse(node.joined(key), "targets")
         if spec.blank:
-            raise node.fault("targets is empty")
+            raise node.fault(f"{key} is empty")
         for token in spec.tokens:
             for target in token.targets:
                 check_exists(target, toolkit, token.span)

@@ -72,14 +72,15 @@ def _rules(top: dict[str, Node], key: str) -> list[Node]:
 def _targets(fields: dict[str, Node]) -> Targets | None:
     if "targets" in fields and "default" in fields:
         raise fields["default"].fault("`default` takes the place of `targets`", "keep one of the two")
-    if not (node := fields.get("targets") or fields.get("default")):
+    key = "default" if "default" in fields else "targets"
+    if not (node := fields.get(key)):
         return None
-    spec = read_spec(node, None)
+    spec = read_spec(node, None, key)
     for token in spec.tokens:
         if token.word in ("Auto", "Manual"):
             message = f"{token.word} depends on the machine, so a matrix cannot use it"
             raise ArchselError("not-allowed-here", message, "name the targets", token.span, node.place)
-    return Targets(spec, node.place, "default" in fields)
+    return Targets(spec, node.place, is_default=key == "default")
 
 
 def _value(key: str, node: Node) -> str:

@@ -309,6 +309,7 @@ def test_a_default_list_is_cut_to_each_toolkit():
     cells = json.loads(cli("matrix", "emit", write("m.yaml", text)).stdout)["include"]
     assert [cell["torch_cuda_arch_list"] for cell in cells] == ["7.0;8.0", "9.0", "8.0;12.0"]
     assert "keep one" in cli_error("matrix", "check", write("m.yaml", text + "\ntargets: 8.0"))
+    assert "default is empty" in cli_error("matrix", "check", write("m.yaml", text.replace("7.0 8.0 12.0", "")))
 
 
 @pytest.mark.parametrize(
