@@ -113,14 +113,14 @@ def _fits(partition: str, gres: str, state: str) -> bool:
 
 
 def read(source: str, text: str) -> Read:
-    sightings, of_others = [], []
-    for node in nodes(source, text):
-        for resource in _resources(node.gres, node.features):
+    sightings, of_others = [], {}
+    for index, node in enumerate(nodes(source, text)):
+        for resource in _resources(node.gres, node.features):  # the property's extra call shows at 100,000 nodes
             if resource.is_nvidias:
                 sightings.append(node.sighting(resource))
             else:
-                of_others.append(node.name)
-    return Read(sightings, passed_over(list(dict.fromkeys(of_others))))
+                of_others[index] = node.name
+    return Read(sightings, passed_over(list(of_others.values())))
 
 
 @cache  # a cluster has many nodes and few kinds

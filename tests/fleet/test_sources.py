@@ -246,3 +246,9 @@ def test_kubernetes_resources(capacity, labels, expected, notes):
     node = {"metadata": {"name": "n", "labels": labels}, "status": {"capacity": capacity}}
     assert kinds(json.dumps({"items": [node]})) == expected
     assert [note.code for note in sources.load(["source"]).notes] == notes
+
+
+def test_each_node_of_another_maker_is_passed_over_once():
+    rows = ["CLUSTER: a", "n1|gpu|gpu:mi250:4,gpu:mi300x:4|ib|idle", "CLUSTER: b", "n1|gpu|gpu:mi250:4|ib|idle"]
+    listing = write("sinfo.txt", "\n".join([*rows, "n2|gpu|gpu:a100:4|ib|idle"]))
+    assert "passed over n1 and n1," in cli("fleet", listing).stderr
