@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
+import select
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import BinaryIO, NoReturn
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -57,9 +59,12 @@ class Attempt:
 
 
 def run(command: Sequence[str], holds_errors: bool = False, holds_output: bool = False) -> Attempt:
-    reader, writer = _pipe_like(2)
-    errors, output = _scratch(), _scratch() if holds_output else None
-    copies = [(writer, 2), *([(output.fileno(), 1)] if output else [])]
+    """Run a program to its end. What it writes is kept in memory, since the temporary disk may be full."""
+    errors, output = io.BytesIO(), io.BytesIO()
+    pipes = {2: _pipe_like(2)}
+    if holds_output:
+        pipes[1] = os.pipe()
+    copies = [(writer, descriptor) for descriptor, (_, writer) in pipes.items()]
     signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)  # until they can be passed on
     child = os.posix_spawn(
         command[0],
@@ -80,22 +85,38 @@ def run(command: Sequence[str], holds_errors: bool = False, holds_output: bool =
     for number in heeded:
         signal.signal(number, pass_on)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING_SIGNALS)
-    os.close(writer)
-    with contextlib.suppress(OSError):  # a terminal ends with an error
-        while piece := os.read(reader, _KEPT):
-            errors.write(piece)
-            if not holds_errors:
+    for descriptor, piece in _pieces(pipes):
+        if descriptor == 1:
+            output.write(piece)
+            continue
+        errors.write(piece)
+        if not holds_errors:
+            with contextlib.suppress(OSError):
                 sys.stderr.buffer.write(piece)
                 sys.stderr.buffer.flush()
-    os.close(reader)
     attempt.status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     for number in heeded:
         signal.signal(number, signal.SIG_DFL)
     return attempt
 
 
-def _scratch() -> BinaryIO:
-    return open(os.memfd_create("archsel"), "w+b")
+def _pieces(pipes: Mapping[int, tuple[int, int]]) -> Iterator[tuple[int, bytes]]:
+    """Yield what a child writes to each of its descriptors, until it has closed them all."""
+    waiting = {}
+    for descriptor, (reader, writer) in pipes.items():
+        os.close(writer)
+        waiting[reader] = descriptor
+    while waiting:
+        for reader in select.select(list(waiting), [], [])[0]:
+            try:
+                piece = os.read(reader, _KEPT)
+            except OSError:  # a terminal ends with an error
+                piece = b""
+            if piece:
+                yield waiting[reader], piece
+            else:
+                os.close(reader)
+                del waiting[reader]
 
 
 def end_like(status: int) -> NoReturn:

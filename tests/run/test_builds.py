@@ -211,3 +211,11 @@ def test_cmakes_native_with_no_gpu_is_named():
         assert held("build/libk.so") == ["sm_89", "sm_90"]
     else:
         assert "CMakeLists.txt asks CMake for native" in said
+
+
+@pytest.mark.skipif(not os.environ.get("ARCHSEL_TEST_PYTHON"), reason="needs ARCHSEL_TEST_PYTHON")
+def test_under_another_python():
+    write("old.cpp", "float most = FLT_MAX;")
+    line = "nvcc -c k.cu && nvcc -E k.cu > text && g++ -c old.cpp"
+    run(os.environ["ARCHSEL_TEST_PYTHON"], "-m", "archsel", "run", "--spec", "9.0", "sh", "-c", line)
+    assert held("k.o") == ["sm_90"] and "k_k" in Path("text").read_text()
