@@ -22,8 +22,8 @@ from .setting import Setting
 
 def behind(nvcc: str) -> str:
     """The real nvcc, where this is the stand-in of another run."""
-    files = (Path(nvcc).parent.parent / name for name in (setting.FILE, setting.FILE_OF_PROTOCOL_1))
-    other = next((Setting.load(str(file)) for file in files if file.is_file()), None)
+    file = Path(nvcc).parent.parent / setting.FILE
+    other = Setting.load(str(file)) if file.is_file() else None
     return (other and other.toolkit.nvcc) or nvcc
 
 

@@ -1,8 +1,4 @@
-"""The protocol between `archsel run` and its stand-ins, which may be of different releases.
-
-A setting and a record are each a JSON object with a `protocol`. Within one protocol keys may be added, and readers pass
-over those that they do not know. Protocol 1, of archsel 1.1.0, was a list in a file of another name.
-"""
+"""What `archsel run` tells its stand-ins, and what they record."""
 
 from __future__ import annotations
 
@@ -17,16 +13,12 @@ from ..plan.retarget import Wanted
 
 PROTOCOL = 2
 FILE = "archsel-setting.json"  # at the root of a stand-in's tree
-FILE_OF_PROTOCOL_1 = "archsel.json"
-# 1.1.0 had other names for the first two, so a copy of it that is still installed never reads what it cannot.
 SETTING_VARIABLE = "ARCHSEL_RUN"  # the current run's file, which beats that of a stand-in that a build cached
 LOGS_VARIABLE = "ARCHSEL_RUN_RECORDS"  # one for each run that is under way
 INSIDE_VARIABLE = "ARCHSEL_RUN_INSIDE"  # set for the real nvcc, in case it is a wrapper that comes back through PATH
 ROOT_VARIABLE = "ARCHSEL_RUN_ROOT"  # where the library of --intercept sends other toolkits' paths
 CCBIN = "ccbin/g++"  # in a stand-in's tree, the stand-in for the setting's ccbin
 HEADERS = os.path.join(os.path.dirname(__file__), "headers")
-
-_KEYS_OF_PROTOCOL_1 = ("release", "archs", "nvcc", "program", "own", "has_ptx", "header")
 
 
 class Setting(NamedTuple):
@@ -52,9 +44,7 @@ class Setting(NamedTuple):
         """None for a later protocol's."""
         with open(path, "rb") as file:
             facts = json.load(file)
-        if isinstance(facts, list):
-            facts = dict(zip(_KEYS_OF_PROTOCOL_1, facts, strict=True))
-        elif facts["protocol"] > PROTOCOL:
+        if facts["protocol"] != PROTOCOL:
             return None
         archs = frozenset(Arch(*arch) for arch in facts["archs"])
         own = {capability: _targets(targets) for capability, targets in facts["own"]}

@@ -2,15 +2,13 @@
 
 import json
 import os
-import re
-import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ARCHSEL, ROOT, alive, cli, cli_error, eventually, refusal, run, write
+from support import ARCHSEL, alive, cli, cli_error, eventually, refusal, run, write
 
 from archsel.host import folders
 
@@ -114,34 +112,6 @@ def test_a_cached_stand_in_of_another_toolkit_is_named(fake):
     older = fake("older/bin/nvcc", NVCC.replace("13.0", "12.9"))
     said = cli("run", "--spec", "8.0", "--nvcc", older, path, "-c", "k.cu").stderr
     assert "(from argument, CUDA 13.0)" in said and "warning[cached-toolkit]" in said
-
-
-def restore_stand_ins(release, nvcc):
-    places = {"@PYTHON@": sys.executable, "@PACKAGE@": ROOT / "archsel", "@ROOT@": Path.cwd() / "old", "@NVCC@": nvcc}
-    places["@CXX@"] = shutil.which("g++")
-    for file in (ROOT / "tests/data" / release / "standin").iterdir():
-        path = Path("old", {"nvcc": "bin", "g++": "host"}.get(file.name, ""), file.name)
-        write(path, re.sub("@[A-Z]+@", lambda place: str(places[place[0]]), file.read_text())).chmod(0o755)
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
-def test_the_host_stand_in_that_1_2_0_left_in_a_cache(nvcc):
-    restore_stand_ins("1.2.0", nvcc)
-    command = ["old/host/g++", "-Inone/torch/include", "-c", write("a.cpp", "float most = FLT_MAX;")]
-    assert "repaired 1 call" in cli("run", "--spec", "9.0", *command).stderr
-    Path("a.o").unlink()
-    run(*command)
-    assert Path("a.o").exists()
-
-
-@pytest.mark.parametrize("release", ["1.1.0", "1.2.0"])
-def test_the_stand_in_that_a_release_left_in_a_cache(release, nvcc):
-    restore_stand_ins(release, nvcc)
-    own = ["-gencode=arch=compute_86,code=sm_86", "-gencode=arch=compute_86,code=compute_86", "-c", "k.cu"]
-    assert json.loads(run("old/bin/nvcc", "-arch=sm_30", "-c", "k.cu").stdout)[0] == own
-    inside = cli("run", "--spec", "9.0", "old/bin/nvcc", "-c", "k.cu")
-    assert (json.loads(inside.stdout)[0][0], "changed 1 of 1" in inside.stderr) == (SM_90, True)
-    assert json.loads(cli("run", "--spec", "8.0", "--nvcc", "old", "nvcc", "k.cu").stdout)[0] == [SM_80, "k.cu"]
 
 
 def test_orphans_are_reaped():
