@@ -95,7 +95,7 @@ def cub_flags(
 
 def check_torch(plan: Plan) -> None:
     """Raises unless torch will use the plan's nvcc, and was built with the same major version of CUDA."""
-    from .host import torch
+    from .pyenv import torch
     from .toolchain.torch import check_match
 
     found = torch.installed()

@@ -19,9 +19,9 @@ from setuptools.command.build_ext import build_ext
 from .diagnostics import ArchselError
 from .extensions import defines, extension
 from .extensions.stamp import Stamp, prerequisites
-from .host import process
 from .host.files import write_if_changed
 from .plan.plan import Plan
+from .process import children
 from .run.setting import SETTING_VARIABLE
 from .spec.numbers import SpecArgument
 from .spec.options import FLAG_VARIABLES
@@ -83,12 +83,12 @@ class BuildExt(build_ext):
         linked.include_dirs = [*ext.include_dirs, *toolkit.headers]
         flags = self._nvcc_flags(ext, linked, program)
         # A wrapper, such as ccache's, stays the same while the toolkit behind it changes.
-        state = [toolkit.programs, process.run([program, "--version"]).output, *map(os.environ.get, _SETTINGS)]
+        state = [toolkit.programs, children.run([program, "--version"]).output, *map(os.environ.get, _SETTINGS)]
         with_nvcc = partial(self._with_nvcc, ext, program, state)
         jobs = [partial(with_nvcc, ["-c", *plan.flags(), *flags], [path]) for path, plan in resolved.sources.items()]
         host_sources = [source for source in map(str, ext.sources) if source.endswith(_HOST_SOURCES)]
         jobs += [partial(self._with_host_compiler, linked, source) for source in host_sources]
-        objects = process.in_parallel(jobs, _job_count(self.parallel))
+        objects = children.in_parallel(jobs, _job_count(self.parallel))
         if resolved.sources and _RELOCATABLE.search(" ".join(flags)):
             link = ["-dlink", *resolved.link_flags, *flags, *(f"-L{folder}" for folder in toolkit.libraries)]
             objects.append(with_nvcc(link, objects[: len(resolved.sources)]))
@@ -130,7 +130,7 @@ class BuildExt(build_ext):
 
         def compile() -> None:
             extension.say(self, [shlex.join(command)])
-            outcome = process.run(command, compiler.BUILD_TIMEOUT)
+            outcome = children.run(command, compiler.BUILD_TIMEOUT)
             extension.say(self, [outcome.output])
             if outcome.failure:
                 raise compiler.compile_error(outcome, command)
@@ -194,4 +194,4 @@ def _job_count(parallel: int | bool | None) -> int:
         if not text.isdecimal():
             raise ArchselError("bad-argument", f"MAX_JOBS must be a whole number, not {text!r}")
         parallel = int(text)
-    return parallel if parallel and parallel is not True else process.cores()
+    return parallel if parallel and parallel is not True else children.cores()

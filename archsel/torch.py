@@ -16,9 +16,9 @@ from torch.utils import cpp_extension
 from .diagnostics import ArchselError, Diagnostic, warning
 from .extensions import extension
 from .extensions.extension import Choice, Resolved
-from .host import process
-from .host import torch as torch_files
 from .plan.plan import Plan
+from .process import children
+from .pyenv import torch as torch_files
 from .run.call import TARGET_FLAGS, Remover
 from .spec.numbers import SpecArgument
 from .text import names
@@ -115,7 +115,7 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc,unused-
         if os.name != "nt":
             command += ["-Xcompiler=-fPIC", *(["-ccbin", os.environ["CC"]] if os.environ.get("CC") else [])]
         command += ["-o", str(output)]
-        outcome = process.run(command, compiler.BUILD_TIMEOUT)
+        outcome = children.run(command, compiler.BUILD_TIMEOUT)
         extension.say(self, [shlex.join(command), outcome.output])
         if outcome.failure:
             raise compiler.compile_error(outcome, command)

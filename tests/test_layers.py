@@ -31,7 +31,7 @@ def test_a_folder_imports_only_from_the_rows_above_its_own():
             top, *rest = name.split(".")
             assert top != "archsel" or rest[0] == own or rank[rest[0]] < rank[own], f"{path} imports {name}"
             assert top != "click" or own == "cli", path
-            assert top != "subprocess" or path.name == "process.py", path
+            assert top != "subprocess" or path.name == "children.py", path
             assert top not in ("os", "sys", "pathlib") or own not in PURE, path
 
 

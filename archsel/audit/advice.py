@@ -7,32 +7,14 @@ from functools import cache
 from typing import NamedTuple
 
 from ..cuda import catalog, coverage, drivers, pytorch
-from ..cuda.coverage import Assessment, Image, Verdict
+from ..cuda.coverage import Verdict
 from ..cuda.drivers import Driver, Need
 from ..cuda.machines import Machine
-from ..cuda.targets import Arch, Pair, Target, machine_code
+from ..cuda.targets import Arch, Target, machine_code
 from ..plan.formats import spec_text, with_machine_code
 from ..plan.rebuild import Rebuild, rebuild
 from ..text import either, listed, names
-
-
-class Code(NamedTuple):
-    """A build, as far as advice needs to know it."""
-
-    parts: Collection[Collection[Image]]  # each must run
-    targets: frozenset[Target]
-    toolkit: Pair | None = None
-    for_torch: bool = False
-
-    @classmethod
-    def of(cls, targets: Collection[Target], toolkit: Pair | None) -> Code:
-        return cls([coverage.images(targets, toolkit)], frozenset(targets), toolkit)
-
-    def on(self, machine: Machine) -> Assessment:
-        """The worst part's, with the need of the most demanding."""
-        each = [coverage.assess(part, machine) for part in self.parts]
-        need = max(filter(None, (assessment.need for assessment in each)), default=None)
-        return min(each, key=lambda assessment: assessment.verdict)._replace(need=need)
+from ..verdict.code import Code
 
 
 class Advice(NamedTuple):

@@ -15,8 +15,8 @@ from ..cuda.machines import Gpu, Machine
 from ..cuda.targets import Arch, Pair, are_specific
 from ..diagnostics import ArchselError, Diagnostic, failure, warning
 from ..text import listed
-from .binaries import Kernels
-from .files import family
+from ..verdict.kernels import Kernels
+from ..verdict.names import family
 
 _KNOWN_GPUS = [gpu for gpu in products.every_gpu() if gpu.name]
 

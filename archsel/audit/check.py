@@ -15,7 +15,8 @@ from ..selection.machines import find_machines
 from ..selection.plans import Selection, chosen_spec, find_toolkit, plan_for
 from ..spec.grammar import Spec
 from ..text import names, table
-from .advice import Advice, Code, advise, driver_range
+from ..verdict.code import Code
+from .advice import Advice, advise, driver_range
 from .report import Report
 
 
@@ -138,7 +139,7 @@ def _plan(spec: Spec, selection: Selection, machines: Sequence[Machine] | None) 
 def _torch_toolkit(spec: Spec) -> tuple[Toolkit, list[Diagnostic]] | None:
     if spec.source == "default" or not any(token.word.lower() == "preset:installed-torch" for token in spec.tokens):
         return None
-    from ..host import torch
+    from ..pyenv import torch
 
     cuda = torch.installed().cuda
     return versions.catalog_toolkit(cuda) if cuda else None

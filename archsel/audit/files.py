@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -12,12 +10,9 @@ from ..binary.container import PREFIXES
 from ..binary.found import Binary
 from ..cuda.machines import Machine
 from ..cuda.targets import Arch, Pair, Target
-from .advice import Code
-from .binaries import FileAssessment, Kernels
-
-_NVIDIA_LIBRARY = r"""(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cupti|cufile|cudss|custatevec|nccl|npp
-    |nvjpeg|nvshmem|nvrtc|nvjitlink|nvperf|nvinfer|nvcomp|nvblas|cudadevrt|checkpoint(?=\.)|pcsampling)[\w-]*\.(so|dll|a)\b"""
-_CUDA_VERSION = r"(?i)(?<![a-z])(cuda|cu)[_-]?(8|9|1[0-9])([._]?[0-9]|x)?(?![0-9])"
+from ..verdict.code import Code
+from ..verdict.kernels import FileAssessment, Kernels
+from ..verdict.names import is_nvidias
 
 
 class Examined(NamedTuple):
@@ -58,12 +53,3 @@ def examine(binary: Binary, machines: Iterable[Machine] = (), required: Sequence
     missing, patchy = kernels.shortfall(required)
     assessments = {machine: kernels.assess(machine) for machine in machines}
     return listing._replace(targets=kernels.targets, assessments=assessments, missing=missing, patchy=patchy)
-
-
-def is_nvidias(path: str) -> bool:
-    return bool(re.match(_NVIDIA_LIBRARY, os.path.basename(path).lower(), re.VERBOSE))
-
-
-def family(path: str) -> str:
-    """Files whose names differ only in a CUDA version are alternatives: a package loads one of them."""
-    return re.sub(_CUDA_VERSION, "cuda*", path)

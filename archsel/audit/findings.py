@@ -13,8 +13,8 @@ from ..cuda.targets import Target
 from ..diagnostics import Diagnostic, failure, warning
 from ..plan.formats import spec_text, with_machine_code
 from ..text import counted, listed, names
+from ..verdict.kernels import FileAssessment
 from .advice import advise
-from .binaries import FileAssessment
 from .files import Examined
 
 _MOST_HELP = 3

@@ -13,8 +13,8 @@ from ..cuda.machines import Machine
 from ..cuda.targets import Target
 from ..cuda.versions import catalog_toolkit
 from ..diagnostics import ArchselError, Cure, Diagnostic, failure, warning, worded_errors
-from ..host.python import own_package_folders
 from ..plan.policy import Policy, build_plan
+from ..pyenv.python import own_package_folders
 from ..selection.machines import find_machines
 from ..selection.plans import load_preset
 from ..spec.expand import Host

@@ -11,7 +11,7 @@ from ..cuda import coverage, products
 from ..cuda.targets import Arch, Target, dotted
 from ..diagnostics import Diagnostic, note
 from ..text import table
-from .binaries import Kernels
+from ..verdict.kernels import Kernels
 
 _BAR = 24
 

@@ -11,10 +11,11 @@ from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import dotted
 from ..diagnostics import CHECK_FAILED, UNDETERMINED, Diagnostic, Remedy, failure
-from ..host import environment, workers
+from ..host import environment
 from ..plan.plan import Plan
 from ..probe import smoke as kernels
 from ..probe.smoke import Compiled, GpuRun
+from ..process import workers
 from ..text import counted, names, table
 from .report import Report
 
@@ -124,7 +125,8 @@ def _failure(run: GpuRun, plan: Plan) -> Diagnostic | None:
         return failure("wrong-result", f"out of tolerance on {gpu}: {wrong}", help)
     if not run.error:
         return None
-    from .advice import Code, advise
+    from ..verdict.code import Code
+    from .advice import advise
 
     assert plan.toolkit
     machine = Machine(gpu, run.machine.driver, True, "", *environment.jit_bans())

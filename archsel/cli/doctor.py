@@ -9,7 +9,7 @@ from ..cuda.coverage import Verdict
 from ..diagnostics import ArchselError, Remedy, note
 from ..doctor.examine import examine
 from ..doctor.report import DoctorReport, file_table
-from ..host import python
+from ..pyenv import python
 from ..selection.machines import find_machines
 from . import options
 from .output import finish, progress, remark, same_command, say

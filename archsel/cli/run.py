@@ -46,7 +46,7 @@ def command(words: list[str], **arguments: Any) -> None:
             raise
         status = -signal.SIGINT
     if status == -signal.SIGINT:  # a shell goes on with its loop unless its command died of Ctrl-C
-        from ..host.relay import end_like
+        from ..process.relay import end_like
 
         end_like(status)
     sys.exit(status if status >= 0 else 128 - status)

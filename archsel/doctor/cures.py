@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from ..audit.advice import advise
-from ..audit.files import is_nvidias
 from ..cuda import catalog, coverage
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.pytorch import COMPANIONS
 from ..diagnostics import Remedy, Way
-from ..host.records import normal
+from ..pyenv.records import normal
+from ..verdict.faults import Fault
+from ..verdict.names import is_nvidias
+from ..verdict.packages import Judged, Outcome
 from . import rebuild, torch_cures
-from .faults import Fault
-from .packages import Judged, Outcome
 from .patient import Patient
 
 

@@ -12,19 +12,19 @@ from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import version_text
 from ..diagnostics import ArchselError, Diagnostic, Way, failure, warning
-from ..host import python
-from ..host import torch as torch_files
-from ..host.packages import packages
-from ..host.python import Environment
-from ..host.records import Package, normal
-from ..host.torch import Torch
+from ..pyenv import python
+from ..pyenv import torch as torch_files
+from ..pyenv.packages import packages
+from ..pyenv.python import Environment
+from ..pyenv.records import Package, normal
+from ..pyenv.torch import Torch
 from ..selection.machines import find_machines
 from ..spec.gpus import Machines
 from ..spec.numbers import SpecArgument
 from ..text import listed
+from ..verdict.loading import Loader
+from ..verdict.packages import Judged, judge
 from . import cures, rebuild, torch_cures
-from .loading import Loader
-from .packages import Judged, judge
 from .patient import Patient
 from .report import Case, DoctorReport
 

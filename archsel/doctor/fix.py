@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .. import shell
 from ..diagnostics import ArchselError, Diagnostic, Remedy, failure, first_remedy, warning
-from ..host import process
+from ..process import children
 from ..selection.machines import this_machine
 from ..spec.gpus import Machines
 from .report import DoctorReport
@@ -51,7 +51,7 @@ def carry_out(steps: Sequence[Step], download: bool, say: Callable[[str], None])
         variables = dict(step.remedy.variables) | ({"ARCHSEL_DOWNLOAD": "1"} if download else {})
         for command in step.remedy.commands:
             say(f"archsel: running {shell.lines([command])[0]}")
-            if trouble := process.attended(shell.resolved(command), variables):
+            if trouble := children.attended(shell.resolved(command), variables):
                 yield warning("cure-failed", f"{shell.lines([command])[0]} {trouble}", "its own output says why")
                 if step.is_torchs:
                     return

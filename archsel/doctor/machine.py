@@ -9,8 +9,8 @@ from ..cuda import catalog, coverage
 from ..cuda.machines import Machine
 from ..cuda.targets import Arch, Toolkit, machine_code
 from ..diagnostics import ArchselError, Diagnostic, warning
-from ..host.torch import Torch
 from ..plan.rebuild import window
+from ..pyenv.torch import Torch
 from ..toolchain import nvcc, trial
 
 

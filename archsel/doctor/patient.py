@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ..cuda.machines import Machine
 from ..diagnostics import Remedy
-from ..host.installer import installer, refusal
-from ..host.python import Environment
-from ..host.records import Package
-from ..host.torch import Torch
+from ..pyenv.installer import installer, refusal
+from ..pyenv.python import Environment
+from ..pyenv.records import Package
+from ..pyenv.torch import Torch
 
 
 class Patient(NamedTuple):

@@ -14,16 +14,16 @@ from ..cuda.machines import Machine
 from ..cuda.targets import Pair, dotted, version_text
 from ..diagnostics import ArchselError, Remedy
 from ..host import environment
-from ..host.installer import Installer, installer, lacking_build_tools
-from ..host.records import Package
 from ..plan import choice
 from ..plan.choice import Needs
 from ..plan.formats import FORMATS, spec_text
 from ..plan.rebuild import window
 from ..plan.solve import fewest_targets
+from ..pyenv.installer import Installer, installer, lacking_build_tools
+from ..pyenv.records import Package
 from ..spec.gpus import gpu_options
+from ..verdict.packages import Judged
 from . import torch_cures
-from .packages import Judged
 from .patient import Patient
 
 _FROM_SOURCE = ("--no-cache-dir", "--no-deps", "--force-reinstall")  # pip caches wheels of any targets

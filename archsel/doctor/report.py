@@ -11,9 +11,9 @@ from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import dotted
 from ..diagnostics import Diagnostic, Way, first_remedy, ways_text
-from ..host.python import Environment
+from ..pyenv.python import Environment
 from ..text import counted, names, printable, table
-from .packages import Judged, Outcome
+from ..verdict.packages import Judged, Outcome
 
 
 class Case(NamedTuple):

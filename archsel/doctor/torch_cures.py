@@ -10,7 +10,7 @@ from ..cuda import catalog, pytorch
 from ..cuda.machines import Machine
 from ..cuda.pytorch import COMPANIONS, Build, Release, parse_release, release_text
 from ..diagnostics import Remedy
-from ..host.records import Package, normal
+from ..pyenv.records import Package, normal
 from .patient import Patient
 
 INDEX = "https://download.pytorch.org/whl"

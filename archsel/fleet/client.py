@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..diagnostics import ArchselError, Remedy
-from ..host.process import Child
+from ..process.children import Child
 from . import model
 
 

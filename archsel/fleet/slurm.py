@@ -9,8 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ..diagnostics import Diagnostic, warning
-from ..host import process
-from ..host.process import Outcome
+from ..process import children
+from ..process.children import Outcome
 from . import client, sinfo, smi
 from .model import MAX_BYTES, Read, Sighting
 from .sinfo import Node, Resource
@@ -68,13 +68,13 @@ def on_each(kinds: Sequence[NodeKind], command: Sequence[str], stdin: bytes, sru
         gres = ":".join(filter(None, ["gpu", resource.type, "1"]))
         limits = [f"--gres={gres}", f"--immediate={WAIT}", f"--time={JOB_MINUTES}", "--chdir=/"]
         srun = ["srun", *where, *limits, *srun_args, f"--job-name={name}", *command]
-        with process.Child(srun, most_output=MAX_BYTES, grace=_TO_CANCEL) as child:
+        with children.Child(srun, most_output=MAX_BYTES, grace=_TO_CANCEL) as child:
             return child.finish(WAIT + JOB_MINUTES * 60, stdin)
 
     try:
-        return process.in_parallel([partial(job, kind) for kind in kinds], _MOST_AT_ONCE)
+        return children.in_parallel([partial(job, kind) for kind in kinds], _MOST_AT_ONCE)
     finally:
-        process.run(["scancel", f"--name={name}"])  # in case an srun had to be killed
+        children.run(["scancel", f"--name={name}"])  # in case an srun had to be killed
 
 
 def not_tested(kind: NodeKind, outcome: Outcome) -> Diagnostic:

@@ -1,1 +1,1 @@
-"""The outside world: processes, files, GPUs, Python environments and variables."""
+"""This machine: its GPUs, folders, variables and loader."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..cuda.machines import Detection, Gpu
 from ..cuda.targets import Pair
-from . import workers
-from .process import is_program, run, which
+from ..process import workers
+from ..process.children import is_program, run, which
 
 _NVIDIA_SMI_FOLDERS = ("/usr/lib/wsl/lib/nvidia-smi", r"C:\Program Files\NVIDIA Corporation\NVSMI\nvidia-smi.exe")
 

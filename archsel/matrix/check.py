@@ -6,7 +6,7 @@ import os
 from functools import cache
 from typing import NamedTuple
 
-from ..audit.advice import Code, advise
+from ..audit.advice import advise
 from ..cuda.targets import Toolkit
 from ..cuda.versions import catalog_toolkit
 from ..diagnostics import CHECK_FAILED, ArchselError, Cure, Diagnostic, failure, worded_errors
@@ -16,6 +16,7 @@ from ..selection.plans import load_preset
 from ..spec.expand import Host
 from ..spec.grammar import Spec
 from ..text import names
+from ..verdict.code import Code
 from . import axes
 from .model import Matrix, Promise, Targets, expand
 from .report import Answer, Kept, MatrixReport, worst_of

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..audit import baseline
-from ..audit.binaries import holds
 from ..audit.files import Examined, examine
 from ..audit.findings import gpu_findings, target_findings
 from ..binary.found import Binary, Broken, Unread
@@ -21,6 +20,7 @@ from ..cuda.versions import parse_cuda
 from ..diagnostics import ArchselError, Diagnostic, Place, failure, warning
 from ..plan.plan import Plan
 from ..text import listed, names
+from ..verdict.kernels import holds
 from .file import MAX_PATTERN
 from .model import PLACEHOLDER, Cell, Matrix, Promise, filled, placeholder
 from .report import Answer, Kept, MatrixReport, worst_of

@@ -11,7 +11,8 @@ from ..cuda import catalog
 from ..cuda.machines import Detection
 from ..cuda.targets import Toolkit, dotted, version_text
 from ..diagnostics import ArchselError
-from ..host import environment, gpus, torch
+from ..host import environment, gpus
+from ..pyenv import torch
 from ..spec.options import FLAG_VARIABLES
 from ..toolchain import compiler, nvcc, trial
 from . import cub

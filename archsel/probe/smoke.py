@@ -17,9 +17,10 @@ from ..cuda.drivers import Driver
 from ..cuda.machines import Gpu, Machine
 from ..cuda.targets import Arch, Target, machine_code, ptx
 from ..diagnostics import ArchselError
-from ..host import gpus, workers
-from ..host.process import Child
+from ..host import gpus
 from ..plan.plan import Plan
+from ..process import workers
+from ..process.children import Child
 from ..text import names
 from ..toolchain import compiler
 from . import cub, reference

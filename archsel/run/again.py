@@ -11,11 +11,11 @@ from ..cuda.libraries import LIBRARIES
 from ..cuda.targets import Toolkit, version_text
 from ..diagnostics import Remedy
 from ..failures.eras import Era
-from ..host.command import pythonic, simple_commands
 from ..host.folders import data
 from ..plan import choice
 from ..toolchain import store
 from . import files
+from .command import pythonic, simple_commands
 from .ended import Ended
 from .request import Request
 

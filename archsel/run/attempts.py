@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from ..host import relay
-from ..host.relay import Attempt
+from ..process import relay
+from ..process.relay import Attempt
 from ..spec.options import FLAG_VARIABLES
 from . import call as calls
 from . import paths

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from ..cuda.machines import Machine
 from ..diagnostics import ArchselError, Diagnostic
 from ..host import environment, gpus
-from ..host.command import torch_for
-from ..host.process import is_program
 from ..plan.plan import Plan, with_notes
+from ..process.children import is_program
 from ..selection.plans import unserved
 from ..selection.toolchain import Toolchain, Wish, for_build
 from ..text import quoted
 from ..toolchain.fetch import Voice
 from . import install, setting, summary, variables
+from .command import torch_for
 from .ended import Ended
 from .request import Request
 
@@ -70,7 +70,7 @@ def _check(command: Sequence[str]) -> None:
 
 
 def run(request: Request, toolchain: Toolchain) -> Finished:
-    from ..host import foreground  # it cannot be imported on Windows
+    from ..process import foreground  # it cannot be imported on Windows
 
     chosen, settings = install.install(toolchain, request)
     folder, env = os.getcwd(), os.environ | settings

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ..diagnostics import Place
-from ..host.command import simple_commands
+from .command import simple_commands
 from .ended import Ended
 from .variables import OF_NVCC, OF_THE_TOOLKIT
 

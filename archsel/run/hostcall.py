@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NoReturn
 
-from ..host import relay
+from ..process import relay
 from .attempts import Job
 from .setting import INSIDE_VARIABLE, in_force
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..diagnostics import ArchselError
 from ..host.folders import cached
-from ..host.process import run
+from ..process.children import run
 from .setting import ROOT_VARIABLE
 
 _SOURCE = Path(__file__).with_suffix(".c")

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..diagnostics import ArchselError, Diagnostic, Remedy, failure
-from ..host import gpus, python, torch
-from ..host.command import environment_of, pythonic
-from ..host.installer import installer, lacking_build_tools, refusal
-from ..host.python import Environment
+from ..host import gpus
+from ..pyenv import python, torch
+from ..pyenv.installer import installer, lacking_build_tools, refusal
+from ..pyenv.python import Environment
+from .command import environment_of, pythonic
 from .ended import Ended
 
 _NO_ISOLATION = "--no-build-isolation"

@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 from ..cuda.targets import ptx
-from ..host import relay
+from ..process import relay
 from . import call as calls
 from .attempts import Job
 from .change import Change, change_for, replacing

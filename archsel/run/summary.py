@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from ..cuda import catalog, coverage
 from ..cuda.targets import version_text
 from ..diagnostics import Diagnostic, warning
-from ..host.command import pythonic, torch_for
 from ..text import counted, listed, names, printable
+from .command import pythonic, torch_for
 from .ended import Ended
 from .setting import Record
 

@@ -9,8 +9,8 @@ from itertools import chain
 from pathlib import Path
 
 from ..diagnostics import Diagnostic, Help, warning
-from ..host.command import pythonic
 from . import files, project, pythons
+from .command import pythonic
 from .ended import Ended
 
 

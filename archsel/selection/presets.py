@@ -8,8 +8,8 @@ from ..config import preset
 from ..config.preset import ANY_TOOLKIT, INSTALLED_TORCH, Listing, Preset
 from ..cuda.targets import Toolkit, version_text
 from ..diagnostics import ArchselError, Span
-from ..host import torch
 from ..plan.formats import spec_text
+from ..pyenv import torch
 from ..spec.expand import Loaded, needs_toolkit
 from ..spec.grammar import parse
 

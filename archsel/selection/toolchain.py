@@ -11,10 +11,10 @@ from ..cuda.libraries import LIBRARIES, parse_libraries
 from ..cuda.targets import Pair
 from ..cuda.versions import Version, catalog_toolkit, parse_version
 from ..diagnostics import ArchselError, Diagnostic, Remedy, note, warning
-from ..host.torch import Torch
 from ..plan import choice
 from ..plan.choice import Needs
 from ..plan.plan import Plan
+from ..pyenv.torch import Torch
 from ..toolchain import fetch, host, installed, nvcc
 from ..toolchain.fetch import Voice
 from ..toolchain.installed import Installed

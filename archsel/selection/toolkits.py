@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 from ..cuda.libraries import LIBRARIES
 from ..diagnostics import ArchselError, Diagnostic, Remedy, note, warning
-from ..host import gpus, torch
+from ..host import gpus
 from ..plan import choice
 from ..plan.choice import Needs
+from ..pyenv import torch
 from ..text import listed
 from ..toolchain import fetch, host, installed, nvcc, store
 from ..toolchain.installed import Installed

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..diagnostics import ArchselError
-from ..host import workers
 from ..host.folders import cached
-from ..host.process import Child
+from ..process import workers
+from ..process.children import Child
 
 VARIABLE = "ARCHSEL_CHANNEL"
 PATIENCE = 180.0  # seconds without a sign of life

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..diagnostics import ArchselError
 from ..failures.failure import Failure
-from ..host.process import Outcome, run
+from ..process.children import Outcome, run
 from .nvcc import release_in
 
 COMPILE_TIMEOUT = 1800.0

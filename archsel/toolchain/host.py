@@ -15,7 +15,7 @@ from ..cuda.targets import Toolkit
 from ..diagnostics import ArchselError
 from ..host.files import write_if_changed
 from ..host.folders import cached
-from ..host.process import is_program, run
+from ..process.children import is_program, run
 from . import fetch, store, trial
 from .installed import Installed
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..cuda.targets import Arch, Pair, Toolkit, version_text
 from ..diagnostics import ArchselError, Cure, Remedy, Span, fetching_toolkit
-from ..host.process import Child, is_program, program, which
+from ..process.children import Child, is_program, program, which
 
 PathArgument = str | os.PathLike[str]
 
@@ -98,7 +98,7 @@ def _in_conda_prefix() -> list[str]:
 def _in_wheels() -> Iterator[str]:
     """On archsel's own path, and then in the active environment, which under pipx is another."""
     yield from _under(_wheel_roots(sys.path))
-    from ..host.python import active_sites
+    from ..pyenv.python import active_sites
 
     yield from _under(_wheel_roots(map(str, active_sites())))
 

@@ -7,8 +7,8 @@ import shutil
 
 from ..cuda.targets import Toolkit
 from ..diagnostics import ArchselError
-from ..host.process import is_program, program
-from ..host.torch import Torch
+from ..process.children import is_program, program
+from ..pyenv.torch import Torch
 from . import compiler
 
 

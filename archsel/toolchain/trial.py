@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..diagnostics import ArchselError
 from ..failures.failure import Failure
 from ..host.folders import cached
-from ..host.process import Child
+from ..process.children import Child
 from ..spec.options import FLAG_VARIABLES
 from .compiler import Folders, compile_error, folders
 

@@ -6,11 +6,12 @@ import re
 import pytest
 
 import archsel
-from archsel.audit.advice import Code, advise
+from archsel.audit.advice import advise
 from archsel.cuda import catalog, coverage
 from archsel.cuda.coverage import Verdict
 from archsel.cuda.targets import dotted, version_text
 from archsel.spec.gpus import parse_machines
+from archsel.verdict.code import Code
 
 # What PyTorch 2.13's parser takes.
 TORCH = r"(3\.[57]|5\.[023]|6\.[012]|7\.[025]|8\.[0679]|(9\.0|10\.[03]|11\.0|12\.[01])a?)(\+PTX)?"

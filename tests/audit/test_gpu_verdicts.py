@@ -9,9 +9,9 @@ from support import KERNEL, LINK_CASES, NVCC, ROOT, gencode, library, run, visib
 
 import archsel
 from archsel.cuda.targets import dotted
-from archsel.host import workers
 from archsel.host.environment import DISABLE_JIT, FORCE_JIT
 from archsel.probe.smoke import DRIVER_SETTINGS
+from archsel.process import workers
 
 pytestmark = pytest.mark.gpu
 

@@ -29,7 +29,8 @@ from support import (
 
 import archsel
 from archsel.binary import fatbin, source
-from archsel.host import gpus, process
+from archsel.host import gpus
+from archsel.process import children
 from archsel.spec.grammar import MAX_LENGTH
 
 pty = pytest.importorskip("pty")
@@ -131,7 +132,7 @@ def test_other_inputs_past_a_limit():
 
 @pytest.mark.parametrize("script", FAULTS)
 def test_a_misbehaving_nvcc_and_nvidia_smi(fake, monkeypatch, script):
-    monkeypatch.setattr(process, "QUERY_TIMEOUT", 1 if "sleep" in script else 60)
+    monkeypatch.setattr(children, "QUERY_TIMEOUT", 1 if "sleep" in script else 60)
     monkeypatch.delitem(gpus.BACKENDS, "pynvml")
     monkeypatch.delitem(gpus.BACKENDS, "driver API")
     pids = write("pids", "")

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ..binary.dynamic import is_torchs
-from ..host.torch import Torch
+from ..pyenv.torch import Torch
 
 _OF_TORCH = re.compile(rb"_Z\w{0,4}?N[KVR]*(?:3c10|2at|5torch|6caffe2)|aoti_torch_|torch_|THP|THC")
 _OF_CUDA = re.compile(

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ..process import Outcome
+from ..children import Outcome
 
 MARK = "archsel-answer:"
 TIMEOUT = 30.0

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain, filterfalse
 
-from ..audit.files import is_nvidias
 from ..binary.dynamic import dynamic_of, is_torchs, symbols_of
 from ..cuda.libraries import SHARED
 from ..host import loader
-from ..host.python import Environment
-from ..host.records import Package, normal
-from ..host.torch import Torch
+from ..pyenv.python import Environment
+from ..pyenv.records import Package, normal
+from ..pyenv.torch import Torch
 from . import faults
 from .faults import Fault
+from .names import is_nvidias
 
 _OF_THE_DRIVER = ("libcuda.so", "libnvidia-", "libnvcuvid", "libnvoptix")
 _OF_CUDA = tuple(f"lib{name}" for name in SHARED)

@@ -7,9 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..audit.advice import Code
-from ..audit.binaries import FileAssessment, Kernels
-from ..audit.files import family, is_nvidias
 from ..binary.container import Container
 from ..binary.found import Binary, Broken, Unread
 from ..binary.walk import Reading, walk_files
@@ -18,10 +15,13 @@ from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import Pair, Target, are_specific, dotted
 from ..diagnostics import Diagnostic, warning
-from ..host.records import Package, normal
+from ..pyenv.records import Package, normal
 from ..text import listed
+from .code import Code
 from .faults import Fault
+from .kernels import FileAssessment, Kernels
 from .loading import Loader
+from .names import family, is_nvidias
 
 _TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
 _NVIDIAS_TOOLS = ("libnvrtc", "libnvJitLink", "libnvperf")  # which are large, and launch no kernels

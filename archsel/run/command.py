@@ -7,8 +7,8 @@ import re
 import shutil
 from collections.abc import Sequence
 
-from . import torch
-from .process import is_program
+from ..process.children import is_program
+from ..pyenv import torch
 
 _PYTHON, _PIP = r"(python|pypy)[0-9.]*t?", r"pip[0-9.]*"
 _NATIVE_BUILDS = ("cmake", "make", "gmake", "ninja", "meson", "nvcc")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..diagnostics import ArchselError
-from .process import is_program, run
+from ..process.children import is_program, run
 
 _MARK = "archsel-answer:"
 # It uses only what every Python has loaded by now, so no file in the working folder can stand in for a module.
