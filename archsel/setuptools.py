@@ -22,9 +22,9 @@ from .extensions.stamp import Stamp, prerequisites
 from .host.files import write_if_changed
 from .plan.plan import Plan
 from .process import children
-from .run.setting import SETTING_VARIABLE
 from .spec.numbers import SpecArgument
 from .spec.options import FLAG_VARIABLES
+from .standin.setting import SETTING_VARIABLE
 from .toolchain import compiler, nvcc
 
 __all__ = ["BuildExt", "CudaExtension"]

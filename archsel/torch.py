@@ -13,13 +13,14 @@ import torch.version
 from setuptools import Extension
 from torch.utils import cpp_extension
 
+from .calls.edit import Remover
+from .calls.nvcc import TARGET_FLAGS, NvccCall
 from .diagnostics import ArchselError, Diagnostic, warning
 from .extensions import extension
 from .extensions.extension import Choice, Resolved
 from .plan.plan import Plan
 from .process import children
 from .pyenv import torch as torch_files
-from .run.call import TARGET_FLAGS, Remover
 from .spec.numbers import SpecArgument
 from .text import names
 from .toolchain import compiler
@@ -131,7 +132,7 @@ def _arguments(ext: _Extension, resolved: Resolved) -> tuple[dict[str, list[str]
         [warning("bad-argument", f"CUDAExtension does not know {names(sorted(ext.unknown))}")] if ext.unknown else []
     )
     for tool in {"nvcc", "nvcc_dlink"}.intersection(arguments):
-        kept = Remover(TARGET_FLAGS).from_words(arguments[tool])
+        kept = Remover(NvccCall.grammar, TARGET_FLAGS).from_words(arguments[tool])
         if kept != arguments[tool]:
             message = f"the targets in extra_compile_args gave way to {names(resolved.plan.targets)}"
             notes.append(warning("extra-targets", message, "move them to default= or subset="))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from archsel.cuda import catalog, products, pytorch
 from archsel.cuda.targets import Arch, dotted, version_text
 from archsel.failures import eras, repairs
 from archsel.probe.cub import Cub
+from archsel.run.explain.table import CAUSES
 
 PAGE = """# Catalog
 
@@ -104,11 +104,9 @@ def catalog_page() -> str:
 
 
 def causes() -> Iterator[list[str]]:
-    package = Path(eras.__file__).parent.parent
-    for path in [*package.glob("failures/*.py"), *package.glob("run/*.py")]:
-        functions = (node for node in ast.parse(path.read_text("utf-8")).body if isinstance(node, ast.FunctionDef))
-        rows = (" ".join((ast.get_docstring(function) or "").split()).split(" | ") for function in functions)
-        yield from ([f"`{row[0].replace(', ', '`, `')}`", *row[1:]] for row in rows if len(row) == 3)
+    for row in CAUSES:
+        if row.cause:
+            yield [", ".join(f"`{code}`" for code in row.codes.split()), row.cause, row.remedy]
 
 
 def era(row: eras.Era) -> list[str]:

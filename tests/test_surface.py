@@ -27,7 +27,7 @@ OPTIONS = {
     "check": f"spec --driver --level --json {SELECTION}",
     "inspect": "paths --installed --only --gpu --driver --level --require --cuda --json --sizes --baseline --fleet",
     "run": "words --spec --gpu --fleet --nvcc --cub-namespace --verbose --cuda --download --libraries --driver "
-    "--no-repair --intercept --fresh",
+    "--no-repair --intercept --fresh --no-verify",
     "toolkit": "",
     "toolkit list": "--json",
     "toolkit install": "version --libraries --gpu --driver --fleet",

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from ..run.build import prepare, run
 from ..run.request import Request
+from ..run.steps import prepare, run
 from . import options
 from .output import remark, voice
 
@@ -22,17 +22,17 @@ from .output import remark, voice
 @options.download
 @options.libraries
 @click.option("--intercept", is_flag=True, help="Also catch a build that names nvcc or its folder by an absolute path.")
-@click.option(
-    "--fresh", is_flag=True, help="Have a Python package build in a new folder, with none of its old objects."
-)
+@click.option("--fresh", is_flag=True, help="Build everything again, and use no old object.")
 @click.option("--no-repair", is_flag=True, help="Leave a call that fails as it is.")
+@click.option("--no-verify", is_flag=True, help="Do not judge whether the results load and run.")
 @options.cub_namespace
-@click.option("--verbose", is_flag=True, help="List every call of nvcc afterwards.")
+@click.option("--verbose", is_flag=True, help="List every compiler call afterwards, and keep their records.")
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--] COMMAND [ARG]...")
 def command(words: list[str], **arguments: Any) -> None:
     """Build anyone's project, unedited, for the GPUs that you have.
 
     It chooses a toolkit and runs COMMAND, replacing the targets of each compile and repairing what time has broken.
+    It exits 0 only if what was built loads, and runs on those GPUs.
 
     \b
     Examples:
@@ -54,9 +54,9 @@ def command(words: list[str], **arguments: Any) -> None:
 
 def _build(request: Request) -> int:
     with voice() as speaking:
-        toolchain = prepare(request, speaking)
-    remark(*toolchain.plan.notes)
-    finished = run(request, toolchain)
+        prepared = prepare(request, speaking)
+    remark(*prepared.goal.notes)
+    finished = run(prepared)
     for line in finished.summary:
         click.echo(line, err=True)
     remark(*finished.notes)

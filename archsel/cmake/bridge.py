@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..calls.edit import Remover
+from ..calls.nvcc import TARGET_FLAGS, NvccCall
 from ..cuda.targets import Toolkit
 from ..diagnostics import ArchselError, Cure, Diagnostic, Remedy, one_of, warning, worded, worded_errors
 from ..extensions.defines import skipped_macro
@@ -15,8 +17,8 @@ from ..host import environment
 from ..plan import formats
 from ..plan.picks import merged
 from ..plan.plan import Plan, preset_files, spelled
-from ..run import call
 from ..selection.plans import Selection, make_plan
+from ..standin.files import read_text
 from ..text import names
 from ..toolchain import layout, nvcc
 
@@ -108,7 +110,8 @@ def _given(arguments: Arguments, toolkit: Toolkit) -> str | None:
         if is_default or (value or "").split() == os.environ.get("CUDAARCHS", "").replace(";", " ").split():
             return None
     if "OFF" in arguments:  # which tells CMake that the flags hold the targets
-        return names(formats.nvcc_flags(call.read(arguments.get("FLAGS", ""), [], "").targets(toolkit))) or None
+        call = NvccCall.read([], read_text, before=arguments.get("FLAGS", ""))
+        return names(formats.nvcc_flags(call.targets(toolkit))) or None
     return value
 
 
@@ -144,7 +147,7 @@ def _flags(arguments: Arguments) -> Arguments:
 
 
 def _without_targets(arguments: Arguments) -> Arguments:
-    return {"flags": call.Remover(call.TARGET_FLAGS).from_text(arguments.get("FLAGS", ""))}
+    return {"flags": Remover(NvccCall.grammar, TARGET_FLAGS).from_text(arguments.get("FLAGS", ""))}
 
 
 _QUESTIONS = {"select": _select, "subset": _subset, "flags": _flags, "without-targets": _without_targets}

@@ -16,14 +16,13 @@ from ..pyenv import python
 from ..pyenv import torch as torch_files
 from ..pyenv.packages import packages
 from ..pyenv.python import Environment
-from ..pyenv.records import Package, normal
 from ..pyenv.torch import Torch
 from ..selection.machines import find_machines
 from ..spec.gpus import Machines
 from ..spec.numbers import SpecArgument
 from ..text import listed
 from ..verdict.loading import Loader
-from ..verdict.packages import Judged, judge
+from ..verdict.packages import Judged, comes_with_torch, judge
 from . import cures, rebuild, torch_cures
 from .patient import Patient
 from .report import Case, DoctorReport
@@ -88,7 +87,7 @@ def _findings(cases: Sequence[Case], index: int, patient: Patient, level: Verdic
     shared: dict[tuple[Verdict, tuple[Way, ...], bool], list[Case]] = defaultdict(list)
     torch_fix = next((case.fixes[index] for case in short if case.judged.is_torch), None)
     for case in (case for case in short if case not in by_machine):
-        is_torchs = case.judged.is_nvidias and _torch_requires(case.judged.package, patient)
+        is_torchs = case.judged.is_nvidias and comes_with_torch(case.judged.package, patient.packages)
         if is_torchs and torch_fix:  # torch's cure brings its own
             case.fixes[index] = torch_fix
         outcome, fix, is_spare = case.outcomes[index], case.fixes[index], is_torchs and not torch_fix
@@ -128,12 +127,6 @@ def _machine_finding(cases: Sequence[Case], index: int, machine: Machine) -> Dia
         message = f"{who} cannot run on {machine.gpu}: {neediest.outcomes[index].reason}"
         return failure("no-kernel-image", message, neediest.fixes[index])
     return failure("old-driver", f"{machine.driver} is too old for {who}", neediest.fixes[index])
-
-
-def _torch_requires(package: Package, patient: Patient) -> bool:
-    """Itself, or through NVIDIA's package of packages."""
-    bringing = (each for each in patient.packages if each.is_torch or normal(each.name) == "cuda-toolkit")
-    return bool(patient.torch) and any(normal(package.name) in each.requires for each in bringing)
 
 
 def _torch_warnings(judged: Sequence[Judged], patient: Patient) -> Iterator[Diagnostic]:

@@ -1,9 +1,10 @@
-"""Why a compile failed. A docstring of the form "code | cause | remedy" is a row in the manual."""
+"""What a compiler's message says of why it failed."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from ..cuda import catalog
 from ..cuda.targets import Arch, dotted
@@ -25,8 +26,17 @@ _KNOWN_DEPENDENCIES = {
 _SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
 
 
+class InMessage(NamedTuple):
+    """A cause that nvcc's message alone tells. These are rows of the table in run/explain."""
+
+    code: str
+    cause: str  # these two are the manual's words
+    remedy: str
+    find: Callable[[Failure], ArchselError | None]
+
+
 def known_cause(failure: Failure) -> ArchselError | None:
-    return next(filter(None, (cause(failure) for cause in _CAUSES)), None)
+    return next(filter(None, (row.find(failure) for row in IN_MESSAGES)), None)
 
 
 def blames_host_compiler(failure: Failure) -> bool:
@@ -35,11 +45,13 @@ def blames_host_compiler(failure: Failure) -> bool:
 
 
 def ran_out_of_memory(failure: Failure) -> bool:
-    """out-of-memory | the compiler was killed for memory | the same command with one job"""
     killed = r"Killed signal terminated|died due to signal 9|\bKilled\b|virtual memory exhausted|std::bad_alloc'"
-    return bool(
-        re.search(rf"{killed}|(?:error|ERROR|cc1\w*): [Oo]ut of memory|Memory allocation failure", failure.said)
-    )
+    exhausted = r"(?:error|ERROR|cc1\w*): [Oo]ut of memory|Memory allocation failure"
+    return bool(re.search(f"{killed}|{exhausted}", failure.said))
+
+
+def ran_out_of_disk(failure: Failure) -> bool:
+    return "No space left on device" in failure.said
 
 
 def unsynchronised_warp_function(failure: Failure) -> str:
@@ -55,7 +67,6 @@ def unsynchronised_warp_function(failure: Failure) -> str:
 
 
 def gone_from_torch(failure: Failure) -> Error | None:
-    """removed-api | the source uses TH's or THC's tensors or BLAS | none: it needs a port to ATen"""
     if re.match("(?:TH|THC|THCUNN|caffe2)/", failure.missing_header):
         return failure.errors[-1]._replace(names=frozenset([failure.missing_header]))
     old = (error._replace(names=frozenset(filter(_OF_TH.fullmatch, error.names))) for error in failure.errors)
@@ -63,7 +74,6 @@ def gone_from_torch(failure: Failure) -> Error | None:
 
 
 def missing_dependency(failure: Failure) -> tuple[str, str] | None:
-    """missing-dependency | a header or library from outside CUDA and torch is missing | installing it"""
     name = failure.missing_header or "".join(f"-l{library}" for library in failure.missing_libraries[:1])
     if not name or (re.match(_OF_CUDA_OR_TORCH, name) and not re.search("|".join(_KNOWN_DEPENDENCIES), name)):
         return None
@@ -72,7 +82,6 @@ def missing_dependency(failure: Failure) -> tuple[str, str] | None:
 
 
 def _refused_host_compiler(failure: Failure) -> ArchselError | None:
-    """host-compiler | nvcc refuses the host compiler | `--download`, or another compiler"""
     pattern = r"unsupported (?P<family>GNU|clang|Microsoft Visual Studio) version!.*?(?= \.| The nvcc|$)"
     if not (refusal := re.search(pattern, failure.said, re.M)):
         return None
@@ -104,7 +113,6 @@ def _choosing(failure: Failure, compiler: str) -> str:
 
 
 def _mixed_toolkit(failure: Failure) -> ArchselError | None:
-    """mixed-toolkit | the toolkit's parts are from different releases | fetching a whole one"""
     pattern = r"""Unsupported[ ]\.version.* | (?:nv/target|cuda_runtime\.h|crt/host_config\.h):[ ]No[ ]such[ ]file
         | CUDA[ ]compiler[ ]and[ ]CUDA[ ]toolkit[ ]headers[ ]are[ ]incompatible"""
     if not (mismatch := re.search(pattern, failure.said, re.VERBOSE)):
@@ -125,7 +133,6 @@ def _new_glibc(failure: Failure) -> ArchselError | None:
 
 
 def _needs_specific_target(failure: Failure) -> ArchselError | None:
-    """compile-failed | an instruction needs an `a` target | writing it in the spec, as in `9.0a`"""
     refused = r"(?:not supported on \.target|cannot be compiled for architecture)"
     pattern = rf"'(?P<what>[^'\n]{{1,80}})' {refused} '(?:sm|compute)_(?P<arch>[0-9]{{2,3}}[af]?)'"
     if not (found := re.search(pattern, failure.said)):
@@ -150,7 +157,6 @@ def _needs_specific_target(failure: Failure) -> ArchselError | None:
 
 
 def _needs_newer_gpu(failure: Failure) -> ArchselError | None:
-    """compile-failed | the code needs a newer GPU, as bf16 does | building only for those"""
     said, features = failure.said, catalog.FEATURES
     if found := re.search(r"'(?P<what>[^'\n]{1,80})' requires \.target sm_(?P<first>[0-9]{2,3}) or higher", said):
         what, first = found["what"], int(found["first"])
@@ -168,11 +174,22 @@ def _needs_newer_gpu(failure: Failure) -> ArchselError | None:
     )
 
 
-_CAUSES: tuple[Callable[[Failure], ArchselError | None], ...] = (
-    _refused_host_compiler,
-    _no_host_compiler,
-    _mixed_toolkit,
-    _new_glibc,
-    _needs_specific_target,
-    _needs_newer_gpu,
+IN_MESSAGES = (
+    InMessage(
+        "host-compiler", "nvcc refuses the host compiler", "`--download`, or another compiler", _refused_host_compiler
+    ),
+    InMessage("host-compiler", "nvcc finds no host compiler", "installing g++", _no_host_compiler),
+    InMessage(
+        "mixed-toolkit", "the toolkit's parts are from different releases", "fetching a whole one", _mixed_toolkit
+    ),
+    InMessage("compile-failed", "glibc is too new for the toolkit", "`--download`, or a newer toolkit", _new_glibc),
+    InMessage(
+        "compile-failed",
+        "an instruction needs an `a` target",
+        "writing it in the spec, as in `9.0a`",
+        _needs_specific_target,
+    ),
+    InMessage(
+        "compile-failed", "the code needs a newer GPU, as bf16 does", "building only for those", _needs_newer_gpu
+    ),
 )

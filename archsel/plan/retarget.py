@@ -24,6 +24,20 @@ class Wanted(NamedTuple):
                 own.setdefault(capability, []).append(target)
         return cls(own, any(target.is_ptx for target in picks))
 
+    @property
+    def targets(self) -> list[Target]:
+        return merged(target for own in self.own.values() for target in own)
+
+    def with_forms(self, forms: Collection[Target], toolkit: Toolkit) -> Wanted:
+        """Give each capability the `a` or `f` target among `forms` that runs on it, unless the user wrote its own."""
+        specific = [form for form in _buildable(forms, toolkit) if form.arch.suffix and not form.is_ptx]
+        own = dict(self.own)
+        for capability, targets in self.own.items():
+            form = coverage.chosen(specific, capability)
+            if form and not _is_written(targets, capability):
+                own[capability] = [form]
+        return self._replace(own=own)
+
 
 def _capabilities(target: Target, origins: Iterable[Origin]) -> set[int]:
     """A GPU that is newer than the toolkit counts as itself, not as the target that stands in for it."""
@@ -33,21 +47,38 @@ def _capabilities(target: Target, origins: Iterable[Origin]) -> set[int]:
     return numbers
 
 
-def retarget(asked: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> list[Target]:
-    """Empty only for a file that is written for particular GPUs, none of which the toolkit knows."""
-    buildable = _buildable(asked, toolkit)
+def retarget(
+    asked: Collection[Target], wanted: Wanted, toolkit: Toolkit, implied: Collection[Target] = (), given_up: int = 0
+) -> list[Target]:
+    """The targets of a compile. Each GPU gets the source as it would have run it from the project's own build.
+
+    `implied` is PTX that nvcc adds to `asked`. A GPU gets its own architecture in place of any up to `given_up`.
+    The result is empty only for a file that is written for particular GPUs, none of which the toolkit knows.
+    """
+    buildable = _buildable([*asked, *implied], toolkit)
     if are_specific(asked):
-        picks = filter(None, (coverage.chosen(buildable, capability) for capability in wanted.own))
-        planned = (target for own in wanted.own.values() for target in own if target in buildable)
-        return merged([*picks, *planned]) or sorted(buildable)[:1]  # one that serves no GPU here must still link
-    offered = [target for target in buildable if not target.is_ptx]
+        return _for_particular_gpus(buildable, wanted, toolkit)
     result: list[Target] = []
     for capability, own in wanted.own.items():
-        result += _serving(capability, own, offered)
+        pick = coverage.chosen(buildable, capability)
+        is_given_up = pick and not pick.arch.suffix and pick.virtual.number <= given_up
+        if not pick or is_given_up or _is_written(own, capability):
+            result += _without_added_ptx(own, capability)
+        else:
+            result.append(_assembled(pick, capability, own, toolkit))
     plain = [target for target in result if not target.is_ptx and not target.arch.suffix]
     if wanted.has_ptx and plain:
         result.append(ptx(max(plain).virtual))
     return merged(result)
+
+
+def _for_particular_gpus(buildable: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> list[Target]:
+    result = []
+    for capability, own in wanted.own.items():
+        if pick := coverage.chosen(buildable, capability):
+            result.append(_assembled(pick, capability, own, toolkit))
+        result += [target for target in own if target in buildable and target.arch.suffix]
+    return merged(result) or sorted(buildable)[:1]  # one that serves no GPU here must still link
 
 
 def for_link(asked: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> list[Target]:
@@ -61,9 +92,8 @@ def for_link(asked: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> lis
     return merged(picks)
 
 
-def for_compile_and_link(asked: Collection[Target], wanted: Wanted, toolkit: Toolkit) -> list[Target]:
-    """The source is compiled as `retarget` says, into machine code that the other objects can be linked to."""
-    targets = retarget(asked, wanted, toolkit)
+def for_compile_and_link(targets: list[Target], wanted: Wanted, toolkit: Toolkit) -> list[Target]:
+    """Turn a compile's targets into machine code that the other objects can be linked to."""
     picks = {capability: coverage.chosen(targets, capability) for capability in wanted.own}
     raised = [_raised(pick, capability, toolkit) for capability, pick in picks.items() if pick]
     return merged([*raised, *(target for target in targets if target.is_ptx)]) or targets
@@ -81,10 +111,26 @@ def _buildable(asked: Collection[Target], toolkit: Toolkit) -> list[Target]:
     return [target for target in renumbered if catalog.builds(toolkit, target)]
 
 
-def _serving(capability: int, own: Collection[Target], offered: Collection[Target]) -> Collection[Target]:
-    own_machine_code = [target for target in own if not target.is_ptx]
-    is_written = any(target.arch.suffix or target.virtual != target.arch for target in own)  # as in 9.0a or 9.0(6.0)
-    if is_written or not own_machine_code:
+def _is_written(own: Collection[Target], capability: int) -> bool:
+    """Whether the user asked for more than a capability, as in 9.0a, 9.0(6.0) or compute_90 alone."""
+    if any(target.arch.suffix or target.virtual != target.arch for target in own):
+        return True
+    # A GPU that is newer than the toolkit has PTX alone too, but of another number.
+    return all(target.is_ptx and coverage.same_gpu(target.arch.number, capability) for target in own)
+
+
+def _without_added_ptx(own: Collection[Target], capability: int) -> Collection[Target]:
+    """The plan's targets for one capability. Its PTX follows from the compile's highest target, unless it is all."""
+    if _is_written(own, capability):
         return own
-    pick = coverage.chosen(offered, capability)  # which is what the project tests
-    return [pick] if pick else own_machine_code
+    return [target for target in own if not target.is_ptx] or own
+
+
+def _assembled(pick: Target, capability: int, own: Collection[Target], toolkit: Toolkit) -> Target:
+    """Machine code in place of PTX that the driver would have compiled, where the plan has any for this GPU."""
+    native = coverage.chosen((target for target in own if not target.is_ptx), capability)
+    if not pick.is_ptx or not native:
+        return pick
+    suffix = "a" if pick.arch.suffix == "a" else ""
+    exact = machine_code(Arch(native.arch.number, suffix), pick.virtual)
+    return exact if catalog.builds(toolkit, exact) else pick

@@ -52,7 +52,7 @@ def own_package_folders() -> list[str]:
 def active_sites() -> list[Path]:
     """Of an activated venv or conda environment. No Python is started."""
     prefix = _active_prefix()
-    return _sites_in(Path(prefix)) if prefix else []
+    return sites_in(Path(prefix)) if prefix else []
 
 
 def _active_prefix() -> str | None:
@@ -76,7 +76,7 @@ def find(given: str | None) -> Environment:
 
 
 def _of_folder(folder: Path, is_active: bool) -> Environment | None:
-    sites = _sites_in(folder)
+    sites = sites_in(folder)
     if not sites and not (folder / "conda-meta").is_dir():
         return _of_site(folder)
     python = _python_in(folder) or folder / "bin" / "python"
@@ -92,7 +92,7 @@ def _of_folder(folder: Path, is_active: bool) -> Environment | None:
 def _of_site(folder: Path) -> Environment | None:
     if not _is_site(folder, "*.*-info"):
         return None
-    owners = (parent for parent in folder.parents[:3] if folder in _sites_in(parent))
+    owners = (parent for parent in folder.parents[:3] if folder in sites_in(parent))
     owner = next((parent for parent in owners if _is_prefix(parent) or _python_in(parent)), None)
     return _read(folder, [folder], owner and (_python_in(owner) or owner / "bin" / "python"))
 
@@ -124,7 +124,7 @@ def _path(answer: dict[str, Any]) -> list[Path]:
 def _answered(prefix: Path, python: Path, answer: dict[str, Any]) -> Environment:
     named = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     paths = (Path(os.path.abspath(name)) for name in named)
-    ahead = [path for path in paths if path not in _sites_in(prefix)]
+    ahead = [path for path in paths if path not in sites_in(prefix)]
     user_site = Path(answer["user"]) if answer["user"] else None
     sites = _distinct(_path(answer))
     return Environment(prefix, sites, python, answer["version"], ahead, user_site, answer["is_managed"], True)
@@ -146,7 +146,7 @@ def named_in(hook: Path) -> list[str]:
     return [line for line in lines if line and not line.startswith(("#", "import ", "import\t"))]
 
 
-def _sites_in(prefix: Path) -> list[Path]:
+def sites_in(prefix: Path) -> list[Path]:
     found = [*prefix.glob("lib*/python*/*-packages"), prefix / "Lib" / "site-packages"]
     return _distinct(sorted(found, key=lambda site: (site.parent.is_symlink(), site)))  # conda links python3.1 to 3.11
 

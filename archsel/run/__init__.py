@@ -1,1 +1,1 @@
-"""`archsel run`: anyone's build, with stand-ins for its compilers."""
+"""The parent process of `archsel run`: survey, prepare, execute, and then verify or explain."""

@@ -24,10 +24,18 @@ class Request(NamedTuple):
     no_repair: bool = False
     intercept: bool = False
     fresh: bool = False
+    no_verify: bool = False
+
+    @property
+    def has_spec(self) -> bool:
+        return bool(self.spec and self.spec.strip())
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.spec, nvcc=self.nvcc, gpus=self.gpus, fleet=self.fleet, fallback="none")
+        """Named GPUs beat the usual variables."""
+        names_gpus = self.gpus is not None or bool(self.fleet)
+        spec = "Auto" if names_gpus and not self.has_spec else self.spec
+        return Selection(spec, nvcc=self.nvcc, gpus=self.gpus, fleet=self.fleet, fallback="none")
 
     @property
     def words(self) -> list[str]:
@@ -46,6 +54,7 @@ class Request(NamedTuple):
             "--intercept": self.intercept,
             "--fresh": self.fresh,
             "--no-repair": self.no_repair,
+            "--no-verify": self.no_verify,
             "--verbose": self.verbose,
         }
         options = []

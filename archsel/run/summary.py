@@ -1,111 +1,100 @@
-"""What `run` did, and the doubts that remain after a build that succeeded."""
+"""What `run` did, in a line; its repairs; and with --verbose, every call."""
 
 from __future__ import annotations
 
+import json
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..cuda import catalog, coverage
-from ..cuda.targets import version_text
-from ..diagnostics import Diagnostic, warning
+from ..cuda import coverage, drivers
+from ..cuda.machines import Machine
+from ..cuda.targets import Pair, Target, version_text
+from ..host.files import write_if_changed
+from ..host.folders import cached
+from ..standin import setting
+from ..standin.records import Record
 from ..text import counted, listed, names, printable
-from .command import pythonic, torch_for
-from .ended import Ended
-from .setting import Record
+from .build import Build
+from .verify.results import Verdict
 
-_MOST_ROWS = 5
-
-
-def lines(ended: Ended) -> Iterator[str]:
-    yield from map(printable, [*_targets(ended), *_repairs(ended)])
+_MOST_NAMES = 5
 
 
-def _targets(ended: Ended) -> Iterator[str]:
-    records, compiles, plan = [record for record in ended.records if record.is_nvcc], ended.compiles, ended.plan
-    if not records:
-        return
-    changed = (record for record in compiles if set(record.before) != set(record.after))
-    changes = Counter(map(_change, changed))
-    releases = sorted({record.release for record in compiles or records})
-    goal = f"{names(plan.targets)} (from {plan.source}, CUDA {listed(map(version_text, releases))})"
-    yield f"archsel: changed {changes.total():,} of {counted(len(compiles), 'compile')} to serve {goal}"
-    if ended.request.verbose:
-        yield from (f"  {record.output or '-'}: {_change(record)}" for record in records)
-        return
-    yield from (f"  {count:,} {change}" for change, count in changes.most_common(_MOST_ROWS))
-    if len(changes) > _MOST_ROWS:
-        yield f"  and {len(changes) - _MOST_ROWS} more kinds; --verbose lists every call"
+def lines(build: Build, verdict: Verdict | None) -> list[str]:
+    """The lines that end a run. A build that failed has its cause in place of the first."""
+    found = []
+    if build.status == 0 and not (verdict and verdict.has_failed):
+        dropped = f"; dropped {build.goal.dropped}" if build.goal.dropped else ""
+        found.append(f"archsel: {_outcome(build, verdict)}{dropped}")
+    found += _repairs(build)
+    if build.request.verbose:
+        found += _calls(build)
+    return list(map(printable, found))
 
 
-def _repairs(ended: Ended) -> Iterator[str]:
-    repaired = [record for record in ended.records if record.repairs]
-    files: dict[tuple[str, ...], dict[str, None]] = {}
+def _outcome(build: Build, verdict: Verdict | None) -> str:
+    machines = build.goal.machines
+    gpus = listed(dict.fromkeys(machine.gpu.label for machine in machines), 8)
+    made = {target for record in build.compiles for target in record.after}
+    count = sum(len(record.outputs) for record in build.compiles)
+    if verdict and verdict.files:
+        made = {target for file in verdict.files for target in file.targets}
+        count = count or sum(file.path in build.written for file in verdict.files)
+    if not count:
+        if verdict and verdict.up_to_date:
+            return f"the device code for {gpus} is up to date"
+        return f"built no device code for {gpus}"
+    used = {target: machine for machine in machines if (target := coverage.chosen(made, machine.capability))}
+    targets = f" ({names(sorted(used))})" if used else ""
+    releases = _releases(build)
+    toolkits = listed(map(version_text, releases))
+    needs = "it needs" if count == 1 else "they need"
+    driver = _driver(list(used), machines, releases[-1])
+    unverified = "" if verdict else "; nothing was verified"
+    return f"built {counted(count, 'file')} for {gpus}{targets} with CUDA {toolkits}; {needs} {driver}{unverified}"
+
+
+def _releases(build: Build) -> list[Pair]:
+    """The toolkits that compiled. A build folder keeps that of the stand-in which it was configured with."""
+    settings = map(setting.of_tree, {record.root for record in build.compiles})
+    return sorted({each.toolkit.release for each in settings if each}) or [build.goal.toolkit.release]
+
+
+def _driver(used: Sequence[Target], machines: Sequence[Machine], release: Pair) -> str:
+    capability = min(machine.capability for machine in machines)
+    need = drivers.for_code(any(target.is_ptx for target in used), release)
+    return drivers.range_text(max(need, drivers.for_gpu(capability)), capability)
+
+
+def _repairs(build: Build) -> Iterator[str]:
+    repaired = [record for record in build.records if record.repairs and not record.status]
+    files: dict[tuple[str, ...], set[str]] = {}
     for record in repaired:
         for repair in record.repairs:
-            files.setdefault(tuple(repair), {})[record.name] = None
+            files.setdefault(tuple(repair), set()).add(record.name)
     if repaired:
         yield f"archsel: repaired {counted(len(repaired), 'call')}, and edited no file"
     for (trouble, advice), needing in files.items():
-        yield f"  {trouble}: {listed(sorted(needing), len(needing) if ended.request.verbose else _MOST_ROWS)}"
+        yield f"  {trouble}: {listed(sorted(needing), len(needing) if build.request.verbose else _MOST_NAMES)}"
         yield f"    to mend it for good, {advice}"
 
 
-def _change(record: Record) -> str:
-    return f"from {names(sorted(set(record.before))) or 'no target'} to {names(record.after) or 'no target'}"
+def _calls(build: Build) -> Iterator[str]:
+    for record in build.calls:
+        if record.outputs:
+            yield f"  {listed(map(build.survey.shown, record.outputs))}: {_what(record)}"
+    log = cached("records", build.started_ns, os.getpid()).with_suffix(".jsonl")
+    write_if_changed(log, "".join(f"{json.dumps(_readable(record))}\n" for record in build.records), mode=0o600)
+    yield f"archsel: the record of each call is in {log}"
 
 
-def other_toolkits(ended: Ended) -> Iterator[Diagnostic]:
-    """A build folder keeps the stand-in that it was configured with, and so that stand-in's toolkit."""
-    others = {record.nvcc: record for record in ended.records if record.nvcc != ended.setting.toolkit.nvcc}
-    for record in others.values():
-        used = f"CUDA {version_text(record.release)} at {record.nvcc}"
-        message = f"the build had cached {used}, and used that in place of {ended.toolkit} at {ended.toolkit.nvcc}"
-        yield warning(
-            "cached-toolkit", message, f"remove the build folder that holds {record.folder}, and configure anew"
-        )
+def _what(record: Record) -> str:
+    if record.status:
+        return f"{os.path.basename(record.compiler)} failed"
+    if not record.after:
+        return os.path.basename(record.compiler)
+    return f"from {names(sorted(set(record.before))) or 'no target'} to {names(record.after)}"
 
 
-def doubts(ended: Ended) -> Iterator[Diagnostic]:
-    from .leftovers import leftovers
-
-    yield from _unserved(ended)
-    if not ended.compiles:
-        from .uncalled import warn
-
-        yield warn(ended)
-    yield from _other_parts(ended)
-    if stale := leftovers(ended):
-        files = listed((f"{ended.shown(path)} ({names(has)})" for path, has in stale.items()), 3)
-        help = "if the build uses them, clean it and run again; a compile that names nvcc's own path goes round archsel"
-        yield warning("old-objects", f"files that were built for other targets remain: {files}", help)
-
-
-def _other_parts(ended: Ended) -> Iterator[Diagnostic]:
-    """Headers or libraries of another toolkit, or of another torch, than the chosen one."""
-    from . import project, pythons
-
-    named = (folder for record in ended.records for folder in record.foreign)
-    if others := list(filter(os.path.exists, named)):
-        message = f"the build mixed {ended.toolkit} with the headers or libraries of {others[0]}"
-        yield project.absolute_path(ended, others[0])._replace(severity="warning", message=message)
-    used = {os.path.realpath(record.torch) for record in ended.records if record.torch}
-    own = torch_for(ended.request.command) if used else None
-    if own and os.path.realpath(own.folder) not in used:
-        message = f"it was built against another torch than the installed {own.version}, and may not load"
-        is_isolated = pythons.is_isolated(pythonic(ended.request.command))
-        ways = [pythons.unisolated(ended, "build with the installed torch")] if is_isolated else []
-        yield warning("other-torch", message, ways)
-
-
-def _unserved(ended: Ended) -> Iterator[Diagnostic]:
-    def missed(record: Record) -> list[int]:
-        return [number for number in ended.capabilities if not coverage.chosen(record.after, number)]
-
-    if narrow := [record for record in ended.compiles if record.after and missed(record)]:
-        files = listed((os.path.basename(record.output) or "a file" for record in narrow), 3)
-        has = names(sorted({target for record in narrow for target in record.after}))
-        numbers = {number for record in narrow for number in missed(record)}
-        gpus = catalog.capability_list(sorted(numbers))
-        help = "that is fine if the project uses other kernels there"
-        yield warning("unserved-gpu", f"the project builds {files} only for {has}, which will not run on {gpus}", help)
+def _readable(record: Record) -> dict[str, object]:
+    return record._asdict() | {"before": list(map(str, record.before)), "after": list(map(str, record.after))}

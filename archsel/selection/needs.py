@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from ..cuda import catalog, coverage
-from ..cuda.drivers import Driver, parse_driver
+from ..cuda.drivers import Driver, for_code, parse_driver
 from ..cuda.machines import Detection, Machine
 from ..cuda.targets import Toolkit
 from ..diagnostics import ArchselError, Diagnostic
 from ..host import gpus
+from ..host.environment import SPEC_VARIABLES
 from ..plan.choice import Needs
 from ..plan.plan import Plan, with_notes
 from .plans import Selection, chosen_spec, named_machines, plan_for, unserved
@@ -22,46 +25,66 @@ class Planner:
     """A selection's plan for any toolkit. The spec is read, and the GPUs are asked, only once."""
 
     def __init__(self, selection: Selection, driver: Sequence[str]) -> None:
-        self._selection, self._spec = selection, chosen_spec(selection)
-        self._named, self._notes = named_machines(selection, list(driver))
-        self._driver = None
+        self._selection = selection
+        self.spec = chosen_spec(selection)
+        self.named, self._notes = named_machines(selection, list(driver))
+        self.driver = None
         if driver:
             from .machines import given_driver  # the table of products is slow to load
 
-            self._driver, notes = given_driver(list(driver))
+            self.driver, notes = given_driver(list(driver))
             self._notes = list(dict.fromkeys([*notes, *self._notes]))
-        is_auto = self._named is None and any(token.word == "Auto" for token in self._spec.tokens)
-        self._here = gpus.detect() if is_auto else None
+        self.is_auto = self.named is None and any(token.word == "Auto" for token in self.spec.tokens)
+
+    @cached_property
+    def detection(self) -> Detection:
+        """This machine's GPUs. Where no target hangs on them only nvidia-smi is asked, since the others are slow."""
+        if self.is_auto or (self.named is None and self.spec.source in SPEC_VARIABLES):
+            return gpus.detect()
+        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+            return Detection(())
+        try:
+            return gpus.from_nvidia_smi()
+        except gpus.CouldNotAskError:
+            return Detection(())
+
+    @cached_property
+    def here(self) -> list[Machine]:
+        return machines_of(self.detection, self.driver)
+
+    @cached_property
+    def machines(self) -> list[Machine]:
+        """The named ones; else those here. A spec that leaves out a GPU here is for other machines and drivers."""
+        if self.named is not None:
+            return self.named
+        if self.here and not self.is_auto:
+            with suppress(ArchselError):  # a word such as All has no targets until there is a toolkit
+                targets = self._plan(None).targets
+                return [machine for machine in self.here if coverage.chosen(targets, machine.capability)]
+        return self.here
 
     def plan(self, toolkit: Toolkit, notes: Sequence[Diagnostic] = ()) -> Plan:
-        plan = plan_for(self._spec, self._selection, toolkit, self._here or self._named)
-        return with_notes(plan, [*notes, *self._notes, *plan.notes, *unserved(plan, self._named or ())])
+        plan = self._plan(toolkit)
+        return with_notes(plan, [*notes, *self._notes, *plan.notes, *unserved(plan, self.named or ())])
 
     def needs(self) -> Needs:
-        needs = Needs(drivers=[self._driver] if self._driver else [], spec=self._objection)
-        if self._named is not None:
-            return needs.serving(self._named)
-        return needs.serving(machines_of(self._here or self._served_here(), self._driver))
+        return Needs(drivers=[self.driver] if self.driver else [], spec=self._objection).serving(self.machines)
+
+    def _plan(self, toolkit: Toolkit | None) -> Plan:
+        return plan_for(self.spec, self._selection, toolkit, self.detection if self.named is None else self.named)
 
     def _objection(self, toolkit: Toolkit) -> str:
         try:
-            plan_for(self._spec, self._selection, toolkit, self._here or self._named)
+            targets = self._plan(toolkit).targets
         except ArchselError as error:
             if error.code not in _TOOLKIT_ERRORS:
                 raise
             return "cannot build the spec"
+        for machine in self.machines:
+            pick = coverage.chosen(targets, machine.capability)
+            if pick and pick.is_ptx and machine.driver and not machine.driver.meets(for_code(True, toolkit.release)):
+                return f"writes PTX that is too new for {machine.driver}"
         return ""
-
-    def _served_here(self) -> Detection:
-        """A spec that leaves out this machine's GPUs is for other machines, and their drivers."""
-        try:
-            found = gpus.from_nvidia_smi()  # the other ways of asking would slow every build that has no GPU
-        except gpus.CouldNotAskError:
-            return Detection(())
-        with suppress(ArchselError):  # a word such as All has no targets until there is a toolkit
-            targets = plan_for(self._spec, self._selection, None, found).targets
-            return found._replace(gpus=tuple(gpu for gpu in found.gpus if coverage.chosen(targets, gpu.capability)))
-        return found
 
 
 def machines_of(found: Detection, given: Driver | None) -> list[Machine]:

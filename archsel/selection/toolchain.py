@@ -33,6 +33,7 @@ class Wish(NamedTuple):
     driver: Sequence[str] = ()
     torch: Torch | None = None  # where it counts
     behind: Callable[[str], str] = str  # from an nvcc that may be a stand-in to the real one
+    kept: Installed | None = None  # the one that a build folder was configured with, which stays if it fits
 
 
 class Toolchain(NamedTuple):
@@ -40,6 +41,7 @@ class Toolchain(NamedTuple):
     installed: Installed
     ccbin: str  # empty where nvcc takes the default host compiler
     needs: Needs
+    planner: Planner
 
 
 def for_build(wish: Wish, voice: Voice) -> Toolchain:
@@ -55,7 +57,7 @@ def for_build(wish: Wish, voice: Voice) -> Toolchain:
     if chosen.damage:
         raise ArchselError("broken-nvcc", notes[0].message, notes[0].ways)
     ccbin, remarks = _host_compiler(chosen, wish, voice)
-    return Toolchain(planner.plan(chosen.toolkit, [*notes, *remarks]), chosen, ccbin, needs)
+    return Toolchain(planner.plan(chosen.toolkit, [*notes, *remarks]), chosen, ccbin, needs, planner)
 
 
 def with_wishes(needs: Needs, version: str | None, libraries: str | None, torch: Torch | None) -> Needs:
@@ -72,6 +74,8 @@ def known_version(text: str | None) -> Version | None:
 
 def _toolkit(wish: Wish, needs: Needs, voice: Voice) -> tuple[Installed, list[Diagnostic]]:
     wheels = wish.torch.wheels if wish.torch else []
+    if wish.kept and not wish.selection.nvcc and not choice.misfit(needs, wish.kept):
+        return wish.kept, []
     usual, is_pinned, trouble = _usual(wish, wheels)
     if usual and is_pinned:
         if needs.version and not needs.version.admits(usual.toolkit.release):

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from ..cuda import catalog
 from ..cuda.targets import Toolkit
-from ..diagnostics import ArchselError
 from ..host.files import write_if_changed
-from ..host.folders import cached
+from ..host.folders import lasting, standin_root
 from ..process.children import is_program, run
 from . import fetch, store, trial
 from .installed import Installed
@@ -40,7 +39,7 @@ def accepted(installed: Installed, voice: fetch.Voice | None) -> str:
 
 
 def is_fetched(compiler: str) -> bool:
-    return Path(compiler).parent.parent == cached("compiler").parent
+    return Path(compiler).parent.parent == lasting("compiler").parent
 
 
 def describe(compiler: str) -> str:
@@ -78,9 +77,8 @@ def _installed() -> list[tuple[int, str]]:
 
 
 def _system() -> str | None:
-    """Not a stand-in of another run."""
-    stand_ins = str(cached("run").parent)
-    folders = [folder for folder in os.get_exec_path() if not folder.startswith(stand_ins)]
+    """The system's g++, and not a run's stand-in for it."""
+    folders = [folder for folder in os.get_exec_path() if not standin_root(folder)]
     return shutil.which("g++", path=os.pathsep.join(folders))
 
 
@@ -90,9 +88,6 @@ def _wrapped(prefix: Path, system: str) -> str:
     folders = ["/usr/local/include", f"/usr/include/{platform.machine()}-linux-gnu", "/usr/include"]
     headers = " ".join(f"-idirafter {folder}" for folder in folders)
     text = _WRAPPER.format(fetched=shlex.quote(str(fetched)), system=shlex.quote(system), headers=headers)
-    path = cached("compiler", text) / "g++"
-    if re.search(r'[$`"\\]', str(path)):  # nvcc hands the path to a shell
-        help = "point XDG_CACHE_HOME at a plainer folder"
-        raise ArchselError("bad-argument", f"nvcc cannot call a compiler in {path.parent}", help)
+    path = lasting("compiler", text) / "g++"
     write_if_changed(path, text, mode=0o755)
     return str(path)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..cuda.libraries import LIBRARIES
 from ..cuda.versions import catalog_toolkit, parse_cuda
 from ..diagnostics import ArchselError
-from ..host.folders import cached
+from ..host.folders import lasting
 from . import compiler, layout, nvcc, store, trial
 from .nvcc import Found
 
@@ -66,12 +66,12 @@ class Installed:
 
     def whole(self) -> str:
         """An nvcc whose folder has all that builds look for: its own, or one in a folder of links."""
-        programs, tree = Path(self.folders.programs), cached("toolkit", self.folders.programs)
+        programs, tree = Path(self.folders.programs), lasting("toolkit", self.folders.programs)
         if self.libraries == self.own_libraries or not self.folders.headers or not (programs.parent / "nvvm").is_dir():
             return layout.repaired(str(programs / "nvcc"), tree)
         headers, libraries = Path(self.folders.headers[0]), list(map(Path, self.folders.libraries))
         parts = [*libraries, headers, *(wheel / "lib" for wheel in self._wheels)]
-        tree = cached("toolkit", str(programs), trial.stamps(list(map(str, parts))))
+        tree = lasting("toolkit", str(programs), trial.stamps(list(map(str, parts))))
         libraries = [folder for folder in libraries if folder.name != "stubs"]
         return layout.with_wheels(programs, headers, libraries, self._wheels, tree)
 
@@ -83,7 +83,7 @@ class Installed:
         libraries = [Path(folder) for folder in self.folders.libraries if not folder.endswith("stubs")]
         if not self.folders.headers or not (root / "nvvm").is_dir():
             return Path(self.found.path).parent.parent  # Debian's, which lies in /usr
-        tree = cached("toolkit", self.folders.programs)  # conda's, which has neither in its usual place
+        tree = lasting("toolkit", self.folders.programs)  # conda's, which has neither in its usual place
         layout.with_wheels(root / "bin", Path(self.folders.headers[0]), libraries, [], tree)
         return tree
 

@@ -23,6 +23,8 @@ class Fault(NamedTuple):
 
     lack: str
     meaning: str
+    is_of_cuda_or_torch: bool = True  # else the symbol is the project's own
+    lacks_kernels: bool = False  # it is named like one that a .cu file would give
 
     def __str__(self) -> str:
         return f"needs {self.lack}: {self.meaning}"
@@ -31,10 +33,20 @@ class Fault(NamedTuple):
 def telling(needed: frozenset[bytes], is_whole: bool, is_torchs_own: bool) -> frozenset[bytes]:
     """The symbols to look for. Where some other library is missing, any but torch's may be that one's."""
     if is_torchs_own:  # its libraries come together, and only NVIDIA's can be at odds with them
-        return frozenset(filter(_OF_CUDA.match, needed)) if is_whole else frozenset()
+        return cudas(needed) if is_whole else frozenset()
     if not is_whole:
         return frozenset(filter(_OF_TORCH.match, needed))
     return frozenset(name for name in needed if not _OF_PYTHON_OR_THE_DRIVER.match(name))
+
+
+def is_cudas_or_torchs(name: bytes) -> bool:
+    """Whether this is the name of one of their symbols, the driver's too."""
+    return bool(_OF_CUDA.match(name) or _OF_TORCH.match(name) or re.match(rb"cu[A-Z]", name))
+
+
+def cudas(symbols: frozenset[bytes]) -> frozenset[bytes]:
+    """Those that CUDA's runtime and libraries give."""
+    return frozenset(filter(_OF_CUDA.match, symbols))
 
 
 def of_library(name: str, torch: Torch | None, present: Collection[str]) -> Fault:
@@ -54,12 +66,18 @@ def of_symbols(lacking: Collection[bytes], c10: bytes, has_gpu_code: bool) -> Fa
         if c10 and (name := next(filter(other_abi, theirs), None)):
             return Fault(_readable(name), f"it was built for a torch with the {'old' if is_new_abi else 'new'} C++ ABI")
         return Fault(_readable(theirs[0]), "it was built for another torch")
-    if nvidias := sorted(filter(_OF_CUDA.match, lacking)):
+    if nvidias := sorted(cudas(frozenset(lacking))):
         return Fault(_readable(nvidias[0]), "it was built for another version of CUDA's libraries")
     launchers = sorted(name for name in lacking if re.search(rb"(?i)cuda|gpu|kernel|launch", name))
     if launchers:
-        return Fault(_readable(launchers[0]), f"it was built without {'some of ' * has_gpu_code}its .cu files")
-    return Fault(_readable(min(lacking)), "it was built without one of its sources, or against other libraries")
+        meaning = f"it was built without {'some of ' * has_gpu_code}its .cu files"
+        return Fault(_readable(launchers[0]), meaning, is_of_cuda_or_torch=False, lacks_kernels=True)
+    meaning = "it was built without one of its sources, or against other libraries"
+    return Fault(_readable(min(lacking)), meaning, is_of_cuda_or_torch=False)
+
+
+def of_unlinked_cuda(lacking: Collection[bytes]) -> Fault:
+    return Fault(_readable(min(lacking)), "it was linked without that part of CUDA")
 
 
 def _readable(symbol: bytes) -> str:

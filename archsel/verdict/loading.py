@@ -26,7 +26,7 @@ class Loader:
     """The dynamic loader, as it would work in one environment."""
 
     def __init__(self, environment: Environment, packages: Sequence[Package], torch: Torch | None) -> None:
-        self._environment, self._packages, self._torch = environment, packages, torch
+        self._environment, self.packages, self._torch = environment, packages, torch
         self._dynamic, self._symbols, self._needs = cache(dynamic_of), cache(symbols_of), cache(self._search)
 
     def links_torch(self, path: str) -> bool:
@@ -37,7 +37,7 @@ class Loader:
         """What is wrong with torch's own libraries is torch's fault alone."""
         loaded = self._closure([path])
         answerable = self._closure([path], without_torch=not package.is_torch)
-        if name := next(filter(_is_of_cuda_or_torch, self._missing(answerable)), None):
+        if name := next(filter(is_of_cuda_or_torch, self._missing(answerable)), None):
             return faults.of_library(name, self._torch, self._in_environment)
         is_whole = all(name.startswith(_OF_THE_DRIVER) for name in self._missing(loaded))
         for file in filter(self.links_torch, answerable):
@@ -45,6 +45,22 @@ class Loader:
             if lacking := self._not_given(needed, chain(loaded, self._for_all, self._neighbours(package))):
                 return faults.of_symbols(lacking, self._c10, has_gpu_code)
         return None
+
+    def module_fault(self, path: str, package: Package) -> Fault | None:
+        """Why Python could not import a module that uses CUDA without torch. It looks up every symbol at once."""
+        loaded = self._closure([path])
+        needed = faults.cudas(self._symbols(path).needed)
+        if any(self._missing(loaded)):
+            return None
+        lacking = self._not_given(needed, chain(loaded, self._for_all, self._neighbours(package)))
+        return faults.of_unlinked_cuda(lacking) if lacking else None
+
+    def is_python_module(self, path: str) -> bool:
+        return b"PyInit_" in self._symbols(path).names
+
+    def libraries(self, path: str) -> list[str]:
+        """The libraries that are loaded with this file, as far as they are found."""
+        return self._closure([path])[1:]
 
     def _missing(self, files: Iterable[str]) -> Iterator[str]:
         return (name for file in files for name, found in self._needs(file).items() if not found)
@@ -58,7 +74,7 @@ class Loader:
 
     def _neighbours(self, package: Package) -> Iterator[str]:
         """Libraries that the package may load by itself first, for all to see."""
-        for other in self._packages:
+        for other in self.packages:
             if other is package or normal(other.name) in package.requires:
                 yield from (file for file in other.files if os.path.basename(file).startswith("lib"))
 
@@ -102,7 +118,7 @@ class Loader:
 
     @cached_property
     def _torchs_files(self) -> set[str]:
-        files = [file for package in self._packages if package.is_torch for file in package.files]
+        files = [file for package in self.packages if package.is_torch for file in package.files]
         return {*files, *map(os.path.realpath, files)}
 
     @cached_property
@@ -118,7 +134,7 @@ class Loader:
 
     @cached_property
     def _in_environment(self) -> dict[str, list[str]]:
-        return _by_name(file for package in self._packages for file in package.files)
+        return _by_name(file for package in self.packages for file in package.files)
 
     @cached_property
     def _on_the_system(self) -> dict[str, list[str]]:
@@ -133,7 +149,7 @@ class Loader:
         return [str(path / "lib"), *theirs, *loader.system_folders()]
 
 
-def _is_of_cuda_or_torch(name: str) -> bool:
+def is_of_cuda_or_torch(name: str) -> bool:
     return is_torchs(name) or name.startswith(_OF_CUDA) or is_nvidias(name)
 
 

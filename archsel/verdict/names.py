@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
+
+from ..cuda import catalog
+from ..cuda.targets import Target
 
 _NVIDIA_LIBRARY = r"""(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cupti|cufile|cudss|custatevec|nccl|npp
     |nvjpeg|nvshmem|nvrtc|nvjitlink|nvperf|nvinfer|nvcomp|nvblas|cudadevrt|checkpoint(?=\.)|pcsampling)[\w-]*\.(so|dll|a)\b"""
@@ -17,3 +21,14 @@ def is_nvidias(path: str) -> bool:
 def family(path: str) -> str:
     """Files whose names differ only in a CUDA version are alternatives: a package loads one of them."""
     return re.sub(_CUDA_VERSION, "cuda*", path)
+
+
+def gpu_family(path: str, targets: Iterable[Target]) -> str | None:
+    """What a set of files for each GPU has in common: the path without this file's target. None if it names none."""
+    numbers = {target.arch.number for target in targets}
+    spellings = [rf"(?<![0-9]){number // 10}[._]?{number % 10}[af]?(?![0-9])" for number in numbers]
+    for name, members in catalog.GENERATIONS.items():
+        if numbers & set(members):
+            spellings.append(re.escape(name))
+    general = re.sub("|".join(spellings), "*", path, flags=re.IGNORECASE) if spellings else path
+    return None if general == path else general

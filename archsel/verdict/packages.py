@@ -125,6 +125,13 @@ def judge(
     return Judged(package, _with_faults(modules, package, machines, loader), notes)
 
 
+def comes_with_torch(package: Package, installed: Sequence[Package]) -> bool:
+    """Whether torch requires it, itself or through NVIDIA's package of packages."""
+    has_torch = any(each.is_torch for each in installed)
+    bringing = (each for each in installed if each.is_torch or normal(each.name) == "cuda-toolkit")
+    return has_torch and any(normal(package.name) in each.requires for each in bringing)
+
+
 def _with_faults(modules: list[Module], package: Package, machines: Sequence[Machine], loader: Loader) -> list[Module]:
     """A module with no GPU code counts if it links torch and cannot load: its .cu files may have been left out."""
 

@@ -18,7 +18,7 @@ _IMPORT_STUB = b"\0\0\xff\xff\0\0"  # names a function of a DLL, and holds no co
 
 def read(source: Source, reader_for: Callable[[bytes], Reader | None]) -> Layout:
     layouts = []
-    for member in _members(source):
+    for member in members(source):
         head = member.head(64)
         if reader := reader_for(head):
             layouts.append(reader(member))
@@ -29,7 +29,7 @@ def read(source: Source, reader_for: Callable[[bytes], Reader | None]) -> Layout
     return Layout(chain.from_iterable(layout.registered for layout in layouts), data)
 
 
-def _members(source: Source) -> Iterator[Source]:
+def members(source: Source) -> Iterator[Source]:
     offset = len(MAGIC)
     while offset < source.size:
         source.file.count_image()

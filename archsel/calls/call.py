@@ -1,0 +1,130 @@
+"""What calls of nvcc and of the host compiler have in common."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar
+
+from .arguments import Argument, Grammar
+
+_SOURCE = r"\.(cu|c|cc|cpp|cxx|c\+\+|C|ptx|s|S)$"
+_LINKED = r"\.(o|obj|a|lib|so(\.[0-9.]+)?|cubin|fatbin)$"
+_STREAM = r"-|@?/dev/(stdin|fd/.*)|@?/proc/.*/fd/.*"
+_PROBE = r"""CMakeTmp | CMakeScratch | CompilerId | cmTC_ | __cmake_ | meson-private | ^/dev/null$
+    | (^|/)(conftest|flagcheck|tmp\w{8})\.c\w*$"""
+
+
+class Call(ABC):
+    """One call of a compiler. Its arguments include those from the environment and from options files."""
+
+    grammar: ClassVar[Grammar]
+
+    def __init__(self, arguments: Iterable[Argument]) -> None:
+        self.arguments = list(arguments)
+
+    @property
+    @abstractmethod
+    def links(self) -> bool:
+        """Whether this call runs a linker."""
+
+    @property
+    @abstractmethod
+    def makes_text(self) -> bool:
+        """Whether this call only preprocesses, or lists dependencies."""
+
+    @property
+    @abstractmethod
+    def includes(self) -> list[str]:
+        """The folders that it names for headers, in the order of the search."""
+
+    @property
+    @abstractmethod
+    def linker_words(self) -> list[str]:
+        """The words that it hands straight to the linker."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> list[str]:
+        """The binaries and images that it writes, as seen from its own folder."""
+
+    def has(self, *names: str) -> bool:
+        return any(argument.name in names for argument in self.arguments)
+
+    def values(self, *names: str) -> list[str]:
+        return [argument.value for argument in self.arguments if argument.name in names]
+
+    def items(self, *names: str) -> list[str]:
+        """The values of these flags, each split at its commas."""
+        found = []
+        for value in self.values(*names):
+            found += value.split(",")
+        return found
+
+    @property
+    def words(self) -> list[str]:
+        """One word for each argument, wherever it came from."""
+        return [f"-{name}={value}" if name else value for name, value, _ in self.arguments]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [name for name in self.values("") if not name.startswith("@")]
+
+    @property
+    def sources(self) -> list[str]:
+        """The inputs that are compiled."""
+        if set(self.values("x")) - {"none"}:
+            return [name for name in self.inputs if not re.search(_LINKED, name)]
+        return [name for name in self.inputs if re.search(_SOURCE, name)]
+
+    @property
+    def linked_files(self) -> list[str]:
+        """The objects and libraries that it names by their paths."""
+        named = [*self.inputs, *self.linker_words]
+        return [name for name in named if re.search(_LINKED, name) and not name.startswith("-")]
+
+    @property
+    def library_folders(self) -> list[str]:
+        return [*self.items("L", "library-path"), *self._for_the_linker("-L")]
+
+    @property
+    def libraries(self) -> list[str]:
+        """The names after -l."""
+        return [*self.items("l", "library"), *self._for_the_linker("-l")]
+
+    @property
+    def run_paths(self) -> list[str]:
+        """The values of its -rpath options."""
+        joined = "\0".join(self.linker_words)
+        return re.findall("(?:^|\0)(?:--?rpath[=\0]|-R\0?)([^\0]*)", joined)
+
+    @property
+    def output(self) -> str:
+        """The value of -o; empty if it has none."""
+        return "".join(self.values("o", "output-file")[-1:])
+
+    @property
+    def prints_its_result(self) -> bool:
+        return self.makes_text or self.output in ("-", "/dev/stdout")
+
+    @property
+    def can_be_repeated(self) -> bool:
+        """Whether a second attempt would do the same: not if it reads a stream, or runs what it builds."""
+        reads_a_stream = any(re.fullmatch(_STREAM, name) for name in self.values(""))
+        return not reads_a_stream and not self.has("run")
+
+    def is_probe(self, folder: str) -> bool:
+        """Whether this is a question from a build system, which may fail on purpose."""
+        inputs = self.values("")
+        if not inputs and not self.libraries:
+            return True
+        return any(re.search(_PROBE, name, re.VERBOSE) for name in (*inputs, self.output, folder))
+
+    def _for_the_linker(self, flag: str) -> list[str]:
+        return [word.removeprefix(flag) for word in self.linker_words if word.startswith(flag)]
+
+    def _one_for_each_source(self, ending: str) -> list[str]:
+        stems = (posixpath.splitext(posixpath.basename(source))[0] for source in self.sources)
+        return [stem + ending for stem in stems]

@@ -1,0 +1,90 @@
+"""Starts the command, once, and gathers what it did."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from ..binary.dynamic import is_torchs
+from ..binary.linkage import kind_of
+from ..process.children import is_program
+from ..standin.records import Record
+from ..verdict.names import is_nvidias
+from .ledger import Ledger
+from .survey import git
+from .survey.tree import Identity, Tree, identity_of
+
+_CLOCKS_DIFFER_BY = 60 * 1_000_000_000  # as a file server's may
+
+
+def start(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    """Run the command on the user's terminal, and return its status."""
+    from ..process import foreground  # it cannot be imported on Windows
+
+    program = shutil.which(command[0], path=variables["PATH"]) or command[0]
+    if _is_a_bare_script(program):
+        program, command = "/bin/sh", ["sh", program, *command[1:]]
+    foreground.adopt_orphans()
+    return foreground.run(program, command, variables)
+
+
+def pythons_with_pip(records_folder: str) -> list[str]:
+    """The Pythons that said, through their hook, that pip ran in them."""
+    named = (os.fsdecode(file.read_bytes()) for file in Path(records_folder).glob("*.python"))
+    return [python for python in dict.fromkeys(named) if is_program(python)]
+
+
+def written_files(
+    records: Sequence[Record], before: Mapping[str, Identity], after: Tree, started_ns: int, of_others: Collection[str]
+) -> dict[str, Identity]:
+    """The binaries that the command built: those that a record names, and those that changed in its folders."""
+    written = {}
+    for record in records:
+        for path in record.outputs if not record.is_probe and not record.status else ():
+            if identity := identity_of(path):
+                written[path] = identity
+    ledger = Ledger()  # read anew: another run may have ended meanwhile
+    changed = {}
+    for path, identity in after.binaries.items():
+        if path in written or path in of_others or identity == before.get(path):
+            continue
+        entry = ledger.get(path, identity)
+        is_unpacked = identity.mtime_ns < started_ns - _CLOCKS_DIFFER_BY
+        if not is_unpacked and not (entry and entry.settings) and _may_be_a_result(path):
+            changed[path] = identity
+    shipped = git.tracked([path for path in changed if path not in before]) | _copies(changed, before, after, ledger)
+    return written | {path: identity for path, identity in changed.items() if path not in shipped}
+
+
+def _is_a_bare_script(program: str) -> bool:
+    """Whether it has no #! line. A shell runs such a script by itself."""
+    if not is_program(program) or not os.access(program, os.R_OK):
+        return False
+    with open(program, "rb") as file:
+        return not file.read(4).startswith((b"#!", b"\x7fELF"))
+
+
+def _may_be_a_result(path: str) -> bool:
+    """Not a library that was fetched, nor the PTX that `nvcc --keep` leaves."""
+    name = os.path.basename(path)
+    return not (is_nvidias(name) or is_torchs(name) or name.endswith(".ptx")) and kind_of(path) is not None
+
+
+def _copies(changed: Mapping[str, Identity], before: Mapping[str, Identity], after: Tree, ledger: Ledger) -> set[str]:
+    """Those that only repeat a file that came with the project."""
+    by_size = defaultdict(list)
+    for path, identity in before.items() if changed else ():
+        if after.binaries.get(path) == identity:
+            by_size[identity.size].append(path)
+    copies = set()
+    for path, identity in changed.items():
+        for original in by_size[identity.size]:
+            entry = ledger.get(original, before[original])
+            if not (entry and entry.settings) and os.access(original, os.R_OK) and filecmp.cmp(path, original, False):
+                copies.add(path)
+                break
+    return copies

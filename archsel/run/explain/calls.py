@@ -1,0 +1,151 @@
+"""Causes that lie in one call of a compiler."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...calls.gcc import GccCall
+from ...calls.nvcc import NvccCall
+from ...cuda.libraries import LIBRARIES, library_of
+from ...cuda.targets import dotted, version_text
+from ...diagnostics import Diagnostic, Place, Way, failure
+from ...failures import causes
+from ...failures.eras import Era, era_of
+from ...failures.failure import Error, Failure
+from ...failures.repairs.driver_stub import OF_THE_DRIVER
+from ...standin import files, setting
+from ...standin.records import Record
+from ...text import listed
+from ..build import Build
+from . import project, remedies
+
+_WITH_WARPS = Era("", last=(12, 9))  # the toolkits that have compute_60
+
+
+class FailedCall(NamedTuple):
+    build: Build
+    record: Record
+    failure: Failure
+
+    @classmethod
+    def of(cls, record: Record, build: Build) -> FailedCall:
+        call = (NvccCall if record.is_nvcc else GccCall).read(record.argv, files.read_text)
+        used = setting.of_tree(record.root)
+        release = used.toolkit.release if used else build.goal.toolkit.release
+        return cls(build, record, Failure(record.stderr, call.words, release, os.environ, record.is_nvcc))
+
+    def place(self, error: Error) -> Place:
+        return Place(self.build.survey.shown(os.path.join(self.record.folder, error.file)), error.line)
+
+
+def other_torch(call: FailedCall) -> Iterator[Diagnostic]:
+    build, record = call.build, call.record
+    if not (major := record.needed_cuda):
+        return
+    if record.foreign and major == build.goal.toolkit.release[0]:
+        yield project.absolute_path(build, record.foreign[0])
+    era = Era("", (major, 0), (major, 99))
+    yield failure("torch-mismatch", record.stderr, remedies.with_toolkit(build, build.request, era, "use torch's CUDA"))
+
+
+def killed(call: FailedCall) -> Iterator[Diagnostic]:
+    if call.record.status in (-signal.SIGKILL, 128 + signal.SIGKILL) or causes.ran_out_of_memory(call.failure):
+        message = f"the compiler was killed on {call.record.name}, most likely for lack of memory"
+        yield failure("out-of-memory", message, remedies.with_one_job(call.build))
+
+
+def full_disk(call: FailedCall) -> Iterator[Diagnostic]:
+    if causes.ran_out_of_disk(call.failure):
+        help = "make room in the build's folder, or point TMPDIR at a larger disk"
+        yield failure("system-error", f"a disk filled up while {call.record.name} was built", help)
+
+
+def cached_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
+    build = call.build
+    if call.record in remedies.with_another_toolkit(build) and "Unsupported gpu architecture" in call.record.stderr:
+        message = f"the build kept an earlier run's toolkit in place of {build.goal.toolkit}, and it lacks the targets"
+        yield failure("cached-toolkit", message, remedies.for_a_cached_toolkit(build) or "")
+
+
+def missing_library(call: FailedCall) -> Iterator[Diagnostic]:
+    build, fault = call.build, call.failure
+    names = [*filter(None, [fault.missing_header]), *fault.missing_libraries]
+    wanted = set(filter(None, map(library_of, names)))
+    if lacking := wanted - build.goal.toolchain.installed.libraries:
+        titles = listed(LIBRARIES[name].title for name in sorted(lacking))
+        message = f"{call.record.name} needs {titles}, which {build.goal.toolkit} lacks"
+        yield failure("missing-library", message, remedies.with_libraries(build, lacking))
+    for name in set(fault.missing_libraries) & set(OF_THE_DRIVER):
+        if not os.path.exists(f"{build.root}/lib64/stubs/lib{name}.so"):
+            message = f"-l{name} needs a driver or a toolkit's stub, and neither is here"
+            yield failure("missing-library", message, remedies.with_a_fetched_toolkit(build))
+
+
+def host_call_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
+    if call.record.foreign and not call.record.is_nvcc:
+        yield project.absolute_path(call.build, call.record.foreign[0])
+
+
+def headers_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
+    if any(map(os.path.exists, call.record.foreign)):
+        yield project.absolute_path(call.build, call.record.foreign[0])
+
+
+def name_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
+    release = call.failure.release
+    if not release or not (uses := era_of(call.failure)):
+        return
+    both = Era("", max(use.era.first for use in uses), min(use.era.last for use in uses))
+    what = f"the source uses {listed(dict.fromkeys(use.name for use in uses), 3)}, which CUDA {version_text(release)}"
+    edits = [f"change the source to use {use.era.instead}" for use in uses[:1] if use.era.instead]
+    remedy = remedies.with_toolkit(call.build, call.build.request, both, "build with a toolkit that has it")
+    ways: list[Way] = [remedy, *edits]
+    if release > uses[0].era.last:
+        cause = failure("removed-api", f"{what} no longer has", ways)
+    else:
+        cause = failure("newer-api", f"{what} does not have yet", ways)
+    yield cause.at(call.place(uses[0].error))
+
+
+def warp_function_without_sync(call: FailedCall) -> Iterator[Diagnostic]:
+    build = call.build
+    if not (name := causes.unsynchronised_warp_function(call.failure)):
+        return
+    spec = " ".join(f"{dotted(n)}(6.0)" if n >= 70 else dotted(n) for n in sorted(build.goal.wanted.own))
+    sentence = (
+        "compile the source as for 6.0; code under `#if __CUDA_ARCH__ >= 700` then vanishes, so it is your choice"
+    )
+    way = remedies.with_toolkit(build, build.request._replace(spec=spec), _WITH_WARPS, sentence)
+    message = f"{call.record.name} uses {name}, and from 7.0 on such warp functions exist only with _sync"
+    yield failure("removed-api", message, [way, "change the source to use the _sync forms"])
+
+
+def gone_from_torch(call: FailedCall) -> Iterator[Diagnostic]:
+    if call.record.torch and (gone := causes.gone_from_torch(call.failure)):
+        message = f"the source uses {min(gone.names)}, which torch has removed and no repair can stand in for"
+        help = "port it to ATen, as in at::bmm for THC's BLAS, or look for a fork that has"
+        yield failure("removed-api", message, help).at(call.place(gone))
+
+
+def missing_dependency(call: FailedCall) -> Iterator[Diagnostic]:
+    if not call.record.is_probe and (lack := causes.missing_dependency(call.failure)):
+        cause = failure("missing-dependency", f"{call.record.name} needs {lack[0]}, which was not found", lack[1])
+        yield cause.at(call.place(call.failure.errors[-1])) if call.failure.missing_header else cause
+
+
+def unknown(call: FailedCall) -> Diagnostic:
+    """The call's first error, with its file and line."""
+    record, request = call.record, call.build.request
+    lines = [line for line in record.stderr.splitlines() if line.strip()]
+    pattern = r"error|fatal|undefined reference|cannot find|multiple def"
+    complaints = [line for line in lines if re.search(pattern, line)]
+    errors = [error for error in call.failure.errors if "error" in error.text] or call.failure.errors
+    first = errors[0].text if errors else (complaints or lines or [f"it ended with status {record.status}"])[0]
+    what = "the last call, a probe by the build system," if record.is_probe else record.name
+    ways = [request._replace(no_repair=False).remedy("allow repairs")] if request.no_repair else []
+    cause = failure("unknown-cause", f"{what} failed, and archsel knows no cause: {first.strip()[:300]}", ways)
+    return cause.at(call.place(errors[0])) if errors else cause

@@ -1,0 +1,146 @@
+"""Remedies that are the same command with a change. One removes only what a record or the command ties to it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from ...cuda import catalog
+from ...cuda.libraries import LIBRARIES
+from ...cuda.targets import Toolkit, version_text
+from ...diagnostics import Remedy
+from ...failures.eras import Era
+from ...host.folders import data, standin_root
+from ...plan import choice
+from ...standin import setting
+from ...standin.records import Record
+from ...toolchain import store
+from ..request import Request
+from ..survey import cmake
+from ..survey.cmake import CMakeFolder
+from ..survey.project import TOOLKIT_PATH, Survey
+
+if TYPE_CHECKING:
+    from ..build import Build
+
+
+def cmake_folders(build: Build) -> list[CMakeFolder]:
+    """Those that the command names, or in which it called a compiler."""
+    called_in = map(cmake.holding, dict.fromkeys(record.folder for record in build.records))
+    found = [*build.survey.cmake_folders_now(), *filter(None, called_in)]
+    return list({folder.path: folder for folder in found}.values())
+
+
+def configuring_anew(
+    folders: Sequence[CMakeFolder], request: Request, survey: Survey, sentence: str, first: Sequence[Sequence[str]] = ()
+) -> Remedy:
+    """Make CMake forget its toolkit in these folders, and then run the request. The user's own options stay."""
+    commands = list(first)
+    for folder in folders:
+        shown = survey.shown(folder.path) if folder.path != survey.folder else "."
+        if folder.source and not folder.holds_a_failed_attempt:
+            forgetting = [f"-U{name}" for name in _toolkits_entries(folder)]
+            configure = ["cmake", *forgetting, "-S", folder.source, "-B", shown]
+            commands += [["rm", "-rf", "--", f"{shown}/CMakeFiles"], request._replace(command=configure).words]
+            continue
+        commands.append(["rm", "-rf", "--", f"{shown}/{cmake.CACHE}", f"{shown}/CMakeFiles"])
+        if folder.source and not survey.configures:
+            commands.append(request._replace(command=["cmake", "-S", folder.source, "-B", shown]).words)
+    return Remedy.of(sentence, *commands, request.words)
+
+
+def anew(build: Build, request: Request, sentence: str, first: Sequence[Sequence[str]] = ()) -> Remedy:
+    """Run this request in place of the build's. The next run sees to old objects by itself."""
+    folders = [folder for folder in cmake_folders(build) if folder.nvcc or folder.holds_a_failed_attempt]
+    return configuring_anew(folders, request, build.survey, sentence, first)
+
+
+def intercepting(build: Build, sentence: str = "send it to the chosen toolkit") -> Remedy:
+    return build.request._replace(intercept=True).remedy(sentence)
+
+
+def with_another_toolkit(build: Build) -> list[Record]:
+    """The calls that went through a stand-in which a build folder had cached, and which has another toolkit."""
+    own = setting.of_tree(build.root)
+    others = set()
+    for root in {record.root for record in build.records}:
+        cached = setting.of_tree(root)
+        if own and cached and cached.toolkit.release != own.toolkit.release:
+            others.add(root)
+    return [record for record in build.records if record.root in others and record.is_nvcc]
+
+
+def for_a_cached_toolkit(build: Build) -> Remedy | None:
+    """None unless a build folder kept another toolkit than this run's."""
+    if not (calls := with_another_toolkit(build)):
+        return None
+    if folder := cmake.holding(calls[0].folder):
+        return configuring_anew([folder], build.request, build.survey, "its folder kept an earlier toolkit; start anew")
+    return Remedy(f"the build in {calls[0].folder} kept an earlier run's toolkit, so configure it anew")
+
+
+def with_toolkit(build: Build, request: Request, era: Era, sentence: str) -> Remedy:
+    def and_the_source(toolkit: Toolkit) -> str:
+        return "" if era.has(toolkit.release) else "lacks what the source uses"
+
+    needs = build.goal.toolchain.needs._replace(version=None, source=and_the_source)
+    if obstacle := choice.obstacle(needs):
+        return obstacle
+    fitting = choice.fetchable(needs)
+    is_whole_major = all(era.has(release) for release in catalog.RELEASES if release[0] == fitting[0][0])
+    version = str(fitting[0][0]) if is_whole_major else version_text(fitting[0])
+    return anew(build, _fetching(build, request)._replace(cuda=version), sentence)
+
+
+def with_libraries(build: Build, lacking: Collection[str]) -> Remedy:
+    """A fetched toolkit gets those that the project may want next too: one round for each would be tiresome."""
+    needs = build.goal.toolchain.needs
+    names = {*lacking, *needs.libraries, *project_libraries(build.survey)}
+    request = _fetching(build, build.request)._replace(libraries=",".join(sorted(names)))
+    return choice.obstacle(needs) or anew(build, request, "let archsel fetch a toolkit that has it")
+
+
+def project_libraries(survey: Survey) -> set[str]:
+    """The CUDA libraries that its build files link."""
+    text = "\n".join(line for _, line in survey.lines())
+    return {name for name in LIBRARIES if re.search(rf"(?:-l|CUDA::|CUDA_|[\"' ]){name}", text, re.IGNORECASE)}
+
+
+def with_a_fetched_toolkit(build: Build) -> Remedy:
+    version = version_text(build.goal.toolkit.release)
+    libraries = ",".join(sorted(build.goal.toolchain.needs.libraries | project_libraries(build.survey))) or "none"
+    request = build.request._replace(nvcc=str(data() / store.TOOLKITS / version))
+    install = ["archsel", "toolkit", "install", version, "--libraries", libraries]
+    return anew(build, request, "fetch a whole toolkit, and use it", [install])
+
+
+def with_one_job(build: Build) -> Remedy:
+    # The words are joined, since the number may be one of its own.
+    jobs = r"(?<![^\s\0])(?:-j|--jobs|--parallel)(?:[= \0]?(?:[0-9]+|\$\(nproc\)))?(?![^\s\0])"
+    command = re.sub(jobs, "-j1", "\0".join(build.request.command)).split("\0")
+    # Within the command, so that a later remedy keeps them.
+    request = build.request._replace(command=["env", "MAX_JOBS=1", "CMAKE_BUILD_PARALLEL_LEVEL=1", *command])
+    return request.remedy("run fewer jobs at once")
+
+
+def _fetching(build: Build, request: Request) -> Request:
+    """The request with --download; and with --intercept if the build would keep to this machine's toolkit."""
+    includes = [word for record in build.records for word in record.argv if word.startswith("-I/")]
+    names_a_toolkit = any(re.search(TOOLKIT_PATH, word, re.VERBOSE) for word in includes)
+    return request.downloading()._replace(intercept=request.intercept or names_a_toolkit)
+
+
+def _toolkits_entries(folder: CMakeFolder) -> list[str]:
+    """Patterns for the entries of its cache that tie it to its toolkit, or to an earlier run's stand-ins."""
+    top = os.path.dirname(os.path.dirname(folder.nvcc))
+    patterns = ["CMAKE_CUDA_COMPILER*", "CUDAToolkit_*", "CUDA_*_LIBRARY"]
+    for name, value in folder.cache.items():
+        is_covered = re.fullmatch("CMAKE_CUDA_COMPILER.*|CUDAToolkit_.*|CUDA_.*_LIBRARY|FIND_PACKAGE_MESSAGE.*", name)
+        is_toolkits = name.startswith("CUDA") and top.count("/") > 1 and value.startswith(top)
+        if not is_covered and (is_toolkits or standin_root(value) or name.startswith("CUDA_TOOLKIT_")):
+            patterns.append(name)
+    if standin_root(folder.nvcc) and "-real" in folder.cache.get("CMAKE_CUDA_ARCHITECTURES", ""):
+        patterns.append("CMAKE_CUDA_ARCHITECTURES")
+    return patterns

@@ -1,0 +1,152 @@
+"""Every cause that `run` knows, in the order in which they are tried. docs/repairs.md is written from this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ...diagnostics import Diagnostic, failure
+from ...failures.causes import IN_MESSAGES, InMessage
+from ..build import Build
+from . import calls, project, python
+from .calls import FailedCall
+
+_MOST_FAILURES = 50  # that are read
+_MOST_CAUSES = 3
+
+
+class Cause(NamedTuple):
+    """It is looked for in each call that failed; or, with `in_build`, in a build where none did."""
+
+    codes: str
+    cause: str  # these two are the manual's words. A row without them repeats another's
+    remedy: str
+    in_call: Callable[[FailedCall], Iterator[Diagnostic]] | None = None
+    in_build: Callable[[Build], Iterator[Diagnostic]] | None = None
+
+
+def _of_nvcc(row: InMessage) -> Cause:
+    """A cause that `smoke` and the extension classes know too, since it needs only nvcc's message."""
+
+    def find(call: FailedCall) -> Iterator[Diagnostic]:
+        if call.record.is_nvcc and (error := row.find(call.failure)):
+            yield error.diagnostic
+
+    return Cause(row.code, row.cause, row.remedy, find)
+
+
+CAUSES = (
+    Cause(
+        "torch-mismatch",
+        "a compile would use torch with a CUDA of another major version",
+        "the same command with `--cuda` and `--download`",
+        calls.other_torch,
+    ),
+    Cause("out-of-memory", "the compiler was killed for memory", "the same command with one job", calls.killed),
+    Cause("system-error", "a disk filled up", "making room, or another `TMPDIR`", calls.full_disk),
+    Cause(
+        "cached-toolkit",
+        "a build folder kept an earlier run's toolkit, which lacks the targets",
+        "configuring it anew",
+        calls.cached_toolkit,
+    ),
+    Cause(
+        "missing-library",
+        "a CUDA library or its header is missing",
+        "`--libraries` and `--download`",
+        calls.missing_library,
+    ),
+    Cause(
+        "absolute-path",
+        "the build names nvcc or its folder by an absolute path",
+        "the same command with `--intercept`",
+        calls.host_call_of_another_toolkit,
+    ),
+    Cause(
+        "removed-api newer-api",
+        "the source uses what this toolkit has removed, or does not have yet",
+        "the same command with `--cuda` and `--download`, if a toolkit both has it and fits",
+        calls.name_of_another_toolkit,
+    ),
+    Cause(
+        "removed-api",
+        "warp functions without `_sync`",
+        "CUDA 12 and a spec such as `9.0(6.0)`. That changes `__CUDA_ARCH__`, so it is your choice",
+        calls.warp_function_without_sync,
+    ),
+    Cause(
+        "removed-api",
+        "the source uses TH's or THC's tensors or BLAS",
+        "none: it needs a port to ATen",
+        calls.gone_from_torch,
+    ),
+    *map(_of_nvcc, IN_MESSAGES),
+    Cause("absolute-path", "", "", calls.headers_of_another_toolkit),
+    Cause(
+        "missing-dependency",
+        "a header or library from outside CUDA and torch is missing",
+        "installing it",
+        calls.missing_dependency,
+    ),
+    Cause(
+        "build-isolation no-torch",
+        "the build cannot import torch or setuptools",
+        "the command that works",
+        in_build=python.hidden_torch,
+    ),
+    Cause("build-isolation", "", "", in_build=python.lacking_tools),
+    Cause(
+        "no-gpu",
+        "setup.py asks torch for a GPU, and none is visible",
+        "building where one is",
+        in_build=python.asks_for_a_gpu,
+    ),
+    Cause(
+        "no-gpu",
+        "the project asks CMake for `native`, and no GPU is here",
+        "the list to set",
+        in_build=project.native_with_no_gpu,
+    ),
+    Cause(
+        "stale-cmake-folder",
+        "CMake's folder holds a failed attempt, or a compiler that is gone",
+        "configuring it anew",
+        in_build=project.failed_cmake_folder,
+    ),
+    Cause("absolute-path", "", "", in_build=project.bypassed),
+    Cause("missing-library", "", "", in_build=project.lacking_library),
+    Cause("unknown-cause", "none of these", "none: it gives the first error, with its file and line"),
+)
+
+
+def causes(build: Build) -> list[Diagnostic]:
+    """The few causes of a build that failed, or an honest "unknown"."""
+    failed = [FailedCall.of(record, build) for record in build.calls if record.status][:_MOST_FAILURES]
+    # Configuring may have stopped on its last probe.
+    probes = [FailedCall.of(record, build) for record in build.records[-1:] if record.is_probe and record.status]
+    found: dict[str, Diagnostic] = {}
+    for call in failed or probes:
+        if cause := next(_in_call(call), None):
+            found.setdefault(cause.code + cause.help, cause)
+    return list(found.values())[:_MOST_CAUSES] or [next(_in_build(build, failed, probes))]
+
+
+def _in_call(call: FailedCall) -> Iterator[Diagnostic]:
+    for row in CAUSES:
+        if row.in_call:
+            yield from row.in_call(call)
+
+
+def _in_build(build: Build, failed: list[FailedCall], probes: list[FailedCall]) -> Iterator[Diagnostic]:
+    for row in CAUSES:
+        if row.in_build and not failed:
+            yield from row.in_build(build)
+    toolchain = build.goal.toolchain
+    if not failed or toolchain.needs.libraries:
+        unfit = (note for note in toolchain.plan.notes if note.code in ("unfit-toolkit", "host-compiler"))
+        yield from (note._replace(severity="error") for note in unfit)
+    if failed or probes:
+        yield calls.unknown((failed or probes)[0])
+    seen = "no compiler's call failed" if build.records else "it called no compiler through archsel"
+    message = f"the command failed, and archsel knows no cause: {seen}"
+    yield failure("unknown-cause", message, ["the command's own output above should say why", *python.guesses(build)])

@@ -1,0 +1,1 @@
+"""All that happens before the command: the toolkit, the stand-ins, the caches and old files."""

@@ -1,0 +1,55 @@
+"""Writes a stand-in for each host compiler that a build may call, and for uv."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from ...host.files import write_if_changed
+from ...host.folders import standin_root
+from ...standin import scripts, setting
+from ..ledger import key_of
+from .variables import compiler_in, with_compiler
+
+_NAMES = ("gcc", "g++", "cc", "c++", "clang", "clang++")
+_VARIABLES = ("CC", "CXX", "CUDAHOSTCXX")
+
+
+def install(root: Path, ccbin: str) -> dict[str, str]:
+    """Write the stand-ins, and return the variables that lead a build to them.
+
+    Their folder is named for its compilers, so a build that has cached one keeps that compiler.
+    """
+    wanted = {name: name for name in _usual_names()}  # each stand-in's place in the folder, and its compiler
+    places = {}
+    for variable in _VARIABLES:
+        compiler = compiler_in(os.environ.get(variable, ""))
+        if not compiler or "nvcc" in compiler or standin_root(compiler):
+            continue
+        if "/" in compiler:  # it may share its name with another on PATH
+            places[variable] = f"{variable}/{os.path.basename(compiler)}"
+        wanted[places.get(variable, compiler)] = compiler
+    found = {place: shutil.which(name) for place, name in wanted.items()}
+    real = {place: os.path.abspath(compiler) for place, compiler in found.items() if compiler}
+    uv = shutil.which("uv")
+    folder = root / "host" / key_of(sorted(real.items()), uv)
+    for place, compiler in real.items():
+        write_if_changed(folder / place, scripts.for_host(root, compiler, folder), mode=0o755)
+    if uv:
+        write_if_changed(folder / "uv", scripts.for_uv(root, os.path.abspath(uv)), mode=0o755)
+    if ccbin:  # CMake links with the compiler that nvcc names
+        write_if_changed(root / setting.CCBIN, scripts.for_host(root, ccbin, (root / setting.CCBIN).parent), mode=0o755)
+    variables = {"PATH": os.pathsep.join([str(root / "bin"), str(folder), *os.get_exec_path()])}
+    for variable, place in places.items():
+        if place in real:
+            variables[variable] = with_compiler(os.environ[variable], str(folder / place))
+    return variables
+
+
+def _usual_names() -> list[str]:
+    """The names of host compilers, with those that Python's own build and old Makefiles use."""
+    gcc = shutil.which("gcc")
+    versioned = [file.name for file in Path(gcc).parent.glob("g[c+][c+]-[0-9]*")] if gcc else []
+    return [*_NAMES, *(f"{platform.machine()}-linux-gnu-{name}" for name in ("gcc", "g++")), *versioned]

@@ -1,0 +1,124 @@
+"""Writes the stand-ins' tree for one run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ... import __version__
+from ...cuda.targets import Target, version_text
+from ...diagnostics import ArchselError
+from ...host.files import write_if_changed
+from ...host.folders import lasting
+from ...probe import cub
+from ...process.children import run
+from ...standin import scripts, setting
+from ...standin.setting import Setting
+from ...toolchain import layout
+from ..ledger import key_of
+from ..request import Request
+from . import hosts, preload, variables
+from .goal import Goal
+
+_HOOK = Path(setting.__file__).with_name("python") / "sitecustomize.py"
+_HAS_STARTED = ".started"
+
+
+class StandIns(NamedTuple):
+    root: str
+    setting: Setting
+    file: Path  # which holds the setting
+    variables: dict[str, str]  # that lead a build to them
+
+
+def install(goal: Goal, request: Request, forms: Sequence[Target]) -> StandIns:
+    """Write the stand-ins, and see that they start. `forms` holds the project's own `a` and `f` defaults.
+
+    A build may cache their path, so the tree is kept, under a name for this plan.
+    """
+    try:
+        chosen = _setting(goal, request, forms)
+        root = _write_tree(chosen)
+    except OSError as error:
+        message = f"cannot set up the stand-in for nvcc: {error}"
+        raise ArchselError("cannot-write", message, "point XDG_DATA_HOME at a folder that you can write") from None
+    file = root / "runs" / f"{key_of(chosen.text())}.json"
+    write_if_changed(file, chosen.text())
+    found = variables.finding(root) | hosts.install(root, chosen.ccbin) | variables.lists(chosen.listed)
+    found[setting.SETTING_VARIABLE] = str(file)
+    found[setting.PYTHON_VARIABLE] = sys.executable
+    found[setting.ENTRY_VARIABLE] = setting.ENTRY
+    found["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root / "python"), os.environ.get("PYTHONPATH")]))
+    installed = goal.toolchain.installed
+    if layout.is_pips(installed.folders.programs):  # no linker or loader knows these folders
+        found |= variables.appended(root / "lib", "LIBRARY_PATH", "LD_LIBRARY_PATH")
+    elif installed.is_managed:
+        found |= variables.appended(root / "lib", "LIBRARY_PATH")
+    if chosen.ccbin:  # torch would judge the default compiler, which nvcc does not get
+        found["TORCH_DONT_CHECK_COMPILER_ABI"] = "1"
+    if chosen.intercept:
+        found |= preload.variables(root)
+    _check_start(root)
+    return StandIns(str(root), chosen, file, found)
+
+
+def _write_tree(chosen: Setting) -> Path:
+    own = chosen._replace(repairs=True, intercept=False, stamp="")  # a path that changed would rebuild all
+    root = lasting("run", own.text(), sys.executable, setting.ENTRY)
+    layout.without_nvcc(Path(chosen.program).parent.parent, root)
+    if not os.path.lexists(root / "version.txt"):  # Meson would look for the version in a header, but not through links
+        write_if_changed(root / "version.txt", f"CUDA Version {version_text(chosen.toolkit.release)}.0\n")
+    write_if_changed(root / setting.FILE, own.text())
+    write_if_changed(root / "bin" / "nvcc", scripts.for_nvcc(root), mode=0o755)
+    write_if_changed(root / "python" / _HOOK.name, _HOOK.read_text("utf-8"))
+    return root
+
+
+def _check_start(root: Path) -> None:
+    """A shell passes over a program that cannot start, and the build would then find the real nvcc."""
+    nvcc = root / "bin" / "nvcc"
+    if (root / _HAS_STARTED).exists() and os.access(nvcc, os.X_OK):
+        return
+    outcome = run([str(nvcc), "--version"])
+    if outcome.failure:
+        help = "point XDG_DATA_HOME at a folder from which programs can start"
+        raise ArchselError("cannot-write", f"the stand-in {nvcc} {outcome.complaint}", help)
+    (root / _HAS_STARTED).touch()
+
+
+def _setting(goal: Goal, request: Request, forms: Sequence[Target]) -> Setting:
+    installed, namespace = goal.toolchain.installed, request.cub_namespace
+    nvcc, program = installed.found.path, installed.whole()
+    is_wrapper = os.path.dirname(os.path.realpath(nvcc)) != installed.folders.programs
+    top = Path(program).parent.parent
+    # A wrapper leads to the toolkit itself, and not to the folder of links that has torch's libraries too.
+    has_more = is_wrapper and installed.libraries != installed.own_libraries
+    for_lists = goal.wanted.with_forms(forms, goal.toolkit)
+    headers = sorted(Path(setting.HEADERS).rglob("*.h"))
+    return Setting(
+        toolkit=goal.toolkit._replace(nvcc=nvcc if is_wrapper else program),
+        program=program,
+        origin=nvcc,
+        wanted=goal.wanted,
+        listed=variables.listable(for_lists.targets, goal.toolkit),
+        forms=[target for target in for_lists.targets if target not in goal.wanted.targets],
+        header="" if namespace is None else _header(nvcc, cub.checked(namespace)),
+        ccbin=goal.toolchain.ccbin,
+        variables={"INCLUDES": f'"-I{top}/include"', "LIBRARIES": f'"-L{top}/lib"'} if has_more else {},
+        repairs=not request.no_repair,
+        intercept=request.intercept,
+        stamp=key_of(__version__, *map(Path.read_bytes, headers)),
+    )
+
+
+def _header(nvcc: str, namespace: str) -> str:
+    wrapping = cub.header(cub.find(nvcc), namespace)
+    # A project that wraps CUB itself knows best.
+    condition = "defined(__CUDACC__) && !defined(CUB_WRAPPED_NAMESPACE) && !defined(THRUST_CUB_WRAPPED_NAMESPACE)"
+    text = f"#if {condition}\n{wrapping}#endif\n"
+    path = lasting("cub", text) / "wrap.h"
+    write_if_changed(path, text)
+    return str(path)

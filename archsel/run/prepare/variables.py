@@ -1,0 +1,60 @@
+"""The environment in which a build finds the stand-in's toolkit, and the plan."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from ...cuda import coverage, pytorch
+from ...cuda.targets import Arch, Target, Toolkit, machine_code, ptx
+from ...plan.formats import FORMATS, spec_text, with_machine_code
+
+OF_THE_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_BIN_PATH", "CUDAToolkit_ROOT")
+OF_NVCC = ("NVCC", "CUDACXX", "CUDA_NVCC_EXECUTABLE")
+
+
+def finding(root: Path) -> dict[str, str]:
+    """Every way that builds look for nvcc, but PATH."""
+    variables = dict.fromkeys(OF_THE_TOOLKIT, str(root))
+    for name in (*OF_NVCC, *filter(os.environ.get, ["PYTORCH_NVCC"])):
+        variables[name] = with_compiler(os.environ.get(name, ""), str(root / "bin" / "nvcc"))
+    return variables
+
+
+def appended(path: str | Path, *names: str) -> dict[str, str]:
+    return {name: os.pathsep.join(filter(None, [os.environ.get(name), str(path)])) for name in names}
+
+
+def compiler_in(value: str) -> str:
+    return _parts(value)[1]
+
+
+def with_compiler(value: str, compiler: str) -> str:
+    launcher, _, flags = _parts(value)
+    return " ".join([*launcher, compiler]) + flags
+
+
+def _parts(value: str) -> tuple[list[str], str, str]:
+    """The launcher, the compiler and the flags of a value such as "ccache nvcc -O3"."""
+    program, dash, flags = value.strip().partition(" -")
+    *launcher, compiler = [program] if os.path.isfile(program) else program.split() or [""]
+    return launcher, compiler, dash + flags
+
+
+def listable(targets: Iterable[Target], toolkit: Toolkit) -> list[Target]:
+    """The nearest targets that both lists can say. Close is enough: the stand-in has the last word."""
+    return with_machine_code([_sayable(target, toolkit) for target in targets])
+
+
+def lists(targets: Collection[Target]) -> dict[str, str]:
+    """The variables by which projects skip whole kernels."""
+    return {"TORCH_CUDA_ARCH_LIST": spec_text(targets), "CUDAARCHS": FORMATS["cmake"](dict.fromkeys(targets, ()))[0]}
+
+
+def _sayable(target: Target, toolkit: Toolkit) -> Target:
+    known = sorted(arch for arch in toolkit.archs & pytorch.ACCEPTED if not arch.suffix)
+    fitting = coverage.chosen(map(machine_code, known), target.arch.number)
+    lower = max((arch for arch in known if arch < target.arch), default=Arch(target.arch.number))
+    arch = target.arch if target.arch in pytorch.ACCEPTED else fitting.arch if fitting else lower
+    return ptx(arch) if target.is_ptx else machine_code(arch)

@@ -1,0 +1,1 @@
+"""What the command is, and what lies in the folders that it builds. Nothing of the project is run."""

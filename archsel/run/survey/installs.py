@@ -1,0 +1,129 @@
+"""What a step of Python, pip or uv works on: its environment, and the packages and folders that it names."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from ...process.children import is_program
+from ...pyenv.records import normal
+from ...standin.files import read_text
+from .command import PYTHON, Step, Tool
+
+_WITH_VALUE = """-t --target --prefix --root -w --wheel-dir -d --dest -o --out-dir --outdir -f --find-links -i
+    --index-url --extra-index-url --index --default-index --cache-dir -p --python -c --constraint -r --requirement
+    --requirements --src --no-binary --only-binary --no-binary-package --no-build-isolation-package -C
+    --config-settings --config-setting --log --report --platform --python-version --group --extra --optional
+    --project --directory --upgrade-strategy --link-mode --exclude"""
+_VERBS = ("install", "wheel", "download", "sync", "add", "build", "run")
+
+
+def verb(step: Step) -> str:
+    """What pip or uv is told to do, if that can build a package; "build" for `python -m build` too."""
+    if step.tool == Tool.PYTHON:
+        return "build" if step.values("-m")[:1] == ["build"] else ""
+    if not step.is_pythonic:
+        return ""
+    return next((word for word in _positional(step) if word in _VERBS), "")
+
+
+def is_in_a_uv_project(step: Step) -> bool:
+    """Whether uv works on a project and its environment, as in `uv sync`, and not as pip would."""
+    return step.tool == Tool.UV and bool(verb(step)) and "pip" not in _positional(step)[:1]
+
+
+def project_folder(step: Step) -> str:
+    return next(iter(step.paths("--project", "--directory")), step.folder)
+
+
+def requirements(step: Step) -> list[str]:
+    """What it is asked to install or build, with the lines of its requirements files."""
+    if not verb(step) or verb(step) == "run":
+        return []
+    words = _positional(step)
+    named = words[words.index(verb(step)) + 1 :] if verb(step) in words else words
+    files = step.values("-r", "--requirement", "--requirements")
+    if verb(step) == "sync":
+        named, files = [], named
+    attached = [word.partition("=")[2] for word in step.arguments if word.startswith("--editable=")]
+    return [*named, *attached, *_lines([step.path(name) for name in files])]
+
+
+def local_folders(step: Step) -> list[str]:
+    """The folders among its requirements."""
+    folders = []
+    for requirement in requirements(step):
+        name = re.sub(r"\[.*\]$|#.*", "", requirement).rpartition("@ ")[2].strip()
+        if name.startswith("file:"):
+            name = unquote(re.sub("^file:(//)?", "", name))
+        if os.path.isdir(step.path(name)):
+            folders.append(step.path(name))
+    return folders
+
+
+def package_names(step: Step) -> set[str]:
+    """The packages that it names, spelled as `normal` does."""
+    names = set()
+    for requirement in requirements(step):
+        if requirement.endswith(".whl"):
+            names.add(normal(os.path.basename(requirement).partition("-")[0]))
+        elif name := re.match(r"([A-Za-z0-9][\w.-]*)\s*($|[\[<>=!~;@])", requirement):
+            names.add(normal(name[1]))
+    return names
+
+
+def environment_name(step: Step) -> str | None:
+    """The Python that it runs or installs for, or that Python's prefix. None is the active one."""
+    named = _python_option(step)
+    if named:
+        return named
+    program = shutil.which(os.path.join(step.folder, step.program) if "/" in step.program else step.program)
+    if step.tool == Tool.UV:
+        own = os.path.join(project_folder(step), os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv"))
+        is_active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+        return own if os.path.isdir(own) and (is_in_a_uv_project(step) or not is_active) else None
+    if not program or re.fullmatch(PYTHON, os.path.basename(program)):
+        return program
+    return _python_of_script(program)
+
+
+def _python_option(step: Step) -> str | None:
+    if step.tool == Tool.UV:
+        names = [*step.values("--python", "-p"), os.environ.get("UV_PYTHON", "")]
+    else:
+        names = step.values("--python") if step.tool == Tool.PIP else []
+    for name in filter(None, names):  # uv also takes a version
+        path = os.path.join(step.folder, name)
+        if found := path if os.path.exists(path) else shutil.which(name):
+            return found
+    return None
+
+
+def _python_of_script(script: str) -> str | None:
+    interpreter = read_text(script).partition("\n")[0].removeprefix("#!").strip()
+    beside = [os.path.join(os.path.dirname(script), name) for name in ("python", "python3")]
+    for option in (interpreter, *beside):
+        if re.fullmatch(PYTHON, os.path.basename(option)) and is_program(option):
+            return option
+    return None
+
+
+def _positional(step: Step) -> list[str]:
+    before = ["", *step.arguments]
+    taking_values = _WITH_VALUE.split()
+    pairs = zip(before, step.arguments, strict=False)
+    return [word for previous, word in pairs if not word.startswith("-") and previous not in taking_values]
+
+
+def _lines(files: list[str]) -> Iterator[str]:
+    for file in files:
+        for line in read_text(file).splitlines():
+            line = re.sub(r"(^|\s)#.*|\s--.*|\\$", "", line).strip("\ufeff \t")
+            nested = re.fullmatch(r"(?:-r|--requirement)[ =]*(.+)", line)
+            if not nested:
+                yield re.sub(r"^(-e|--editable)[ =]*", "", line) or "-"
+            elif (path := os.path.realpath(os.path.join(os.path.dirname(file), nested[1]))) not in files:
+                files.append(path)

@@ -1,0 +1,154 @@
+"""The survey: which folders the command builds, and what is in them before it starts."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from ...cuda.targets import Target
+from ...diagnostics import Place
+from ...pyenv import torch
+from ...spec.defaults import specific_defaults
+from ...standin.files import read_text
+from . import cmake, installs, tree
+from .cmake import CMakeFolder
+from .command import Step, Tool, steps_of
+
+TOOLKIT_PATH = r"""(?: /usr/local | /opt ) /cuda (?: -[0-9.]+ )? (?![\w-])
+    | (?<![\w})$.~"]) /[\w./-]* /bin/nvcc \b"""
+
+_MOST_BUILD_FILES = 500  # that are read
+_NATIVE = (Tool.MAKE, Tool.CMAKE, Tool.MESON, Tool.COMPILER)
+_PYTHONS_FILES = ("setup.py", "pyproject.toml")
+_PROJECTS_FILES = ("Makefile", "makefile", "GNUmakefile", "CMakeLists.txt", "meson.build", *_PYTHONS_FILES)
+_OUTPUT_OPTIONS = ("-t", "--target", "--prefix", "--root", "-w", "--wheel-dir", "-o", "--out-dir", "--outdir")
+
+
+class Survey:
+    def __init__(self, command: Sequence[str]) -> None:
+        self.command = command
+        self.folder = os.getcwd()
+        self.steps = steps_of(command, self.folder)
+        # Old files may be set back only in the first. In the second, the command only writes.
+        self.built_folders = _distinct(folder for step in self.steps for folder in _built_by(step))
+        written = (folder for step in self.steps for folder in _written_by(step))
+        self.folders = _distinct([*self.built_folders, *written])
+        self.tree = tree.scan(self.folders)
+
+    def has(self, *tools: Tool) -> bool:
+        return any(step.tool in tools for step in self.steps)
+
+    def builds(self, path: str) -> bool:
+        """Whether this file lies in a folder that the command builds."""
+        return path.startswith(self._built_prefixes)
+
+    def shown(self, path: str) -> str:
+        """A path as the user would write it."""
+        return path.removeprefix(os.path.join(self.folder, ""))
+
+    @cached_property
+    def python_step(self) -> Step | None:
+        """The first that is a Python, pip or uv."""
+        return next((step for step in self.steps if step.is_pythonic), None)
+
+    @cached_property
+    def torch(self) -> torch.Torch | None:
+        """The CUDA build of torch that counts for this command, if one does."""
+        if self.python_step:
+            found = torch.in_environment(installs.environment_name(self.python_step))
+        elif not self.has(*_NATIVE) and any(map(os.path.isfile, _PYTHONS_FILES)):
+            found = torch.in_environment(None)
+        else:
+            return None
+        return found if found and found.cuda else None
+
+    @cached_property
+    def configures(self) -> bool:
+        """Whether the command may run CMake's first step."""
+        return not all(step.tool in (Tool.MAKE, Tool.CHORE) or "--build" in step.arguments for step in self.steps)
+
+    @cached_property
+    def cmake_folders(self) -> list[CMakeFolder]:
+        """Those that the command names, as they were before it."""
+        return self.cmake_folders_now()
+
+    def cmake_folders_now(self) -> list[CMakeFolder]:
+        folders = (folder for step in self.steps if step.tool in (Tool.MAKE, Tool.CMAKE) for folder in _built_by(step))
+        return list(filter(None, map(cmake.at, _distinct(folders))))
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The files that people write to drive this build, by their paths."""
+        named = [step.path(word) for step in self.steps for word in (step.program, *step.arguments)]
+        scripts = [path for path in named if re.fullmatch(rf"{tree.BUILD_FILE}|.*\.py", os.path.basename(path))]
+        sources = [f"{folder}/CMakeLists.txt" for folder in self._cmake_sources()]
+        found = [path for path in self.tree.build_files if "/CMakeFiles/" not in path]
+        texts = {path: read_text(path) for path in _distinct([*scripts, *sources, *found])[:_MOST_BUILD_FILES]}
+        return {path: text for path, text in texts.items() if text and "CMAKE generated file" not in text[:100]}
+
+    def lines(self) -> Iterator[tuple[Place, str]]:
+        """Yield the lines of those files, without their comments."""
+        for path, text in self.texts.items():
+            for number, line in enumerate(text.splitlines(), 1):
+                yield Place(self.shown(path), number), line.partition("#")[0]
+
+    @cached_property
+    def specific_defaults(self) -> list[Target]:
+        """The `a` and `f` targets that the project falls back on where a run's variables would be unset."""
+        texts = [" ".join(self.command), *self.texts.values()]
+        return [target for text in texts for target in specific_defaults(text)]
+
+    @cached_property
+    def _built_prefixes(self) -> tuple[str, ...]:
+        return tuple(os.path.join(folder, "") for folder in self.built_folders)
+
+    def _cmake_sources(self) -> Iterator[str]:
+        yield from (folder.source for folder in self.cmake_folders)
+        for step in self.steps:
+            if step.tool == Tool.CMAKE:
+                yield from [*step.paths("-S"), *_named_folders(step)]
+
+
+def _built_by(step: Step) -> list[str]:
+    """The folders whose old files this step may take for up to date."""
+    if step.tool in (Tool.CHORE, Tool.COMPILER):
+        return []
+    if step.tool == Tool.MAKE:
+        return [step.path(os.path.join(".", *step.values("-C", "--directory")))]
+    if step.tool == Tool.CMAKE:
+        configured = [folder for folder in _named_folders(step) if cmake.at(folder)]
+        return [] if "-E" in step.arguments else step.paths("-B") or configured or [step.folder]
+    if step.tool == Tool.MESON:
+        return step.paths("-C") or [step.folder]
+    if installs.is_in_a_uv_project(step):
+        return [installs.project_folder(step), *installs.local_folders(step)]
+    if step.tool in (Tool.PIP, Tool.UV):
+        return installs.local_folders(step)
+    scripts = [step.path(word) for word in (step.program, *step.arguments) if word.endswith((".sh", ".py"))]
+    projects = filter(_is_a_project, [*map(os.path.dirname, scripts), *_named_folders(step)])
+    return [step.folder, *projects]
+
+
+def _written_by(step: Step) -> list[str]:
+    if step.tool == Tool.COMPILER:
+        return [step.folder, *map(os.path.dirname, step.paths("-o"))]
+    if step.tool == Tool.CMAKE:
+        return step.paths("--build", "--prefix")
+    if installs.verb(step):
+        default = [step.folder] if installs.verb(step) == "wheel" else []
+        return step.paths(*_OUTPUT_OPTIONS) or default
+    return []
+
+
+def _named_folders(step: Step) -> list[str]:
+    return [step.path(word) for word in step.arguments if word and os.path.isdir(step.path(word))]
+
+
+def _is_a_project(folder: str) -> bool:
+    return any(os.path.isfile(os.path.join(folder, name)) for name in _PROJECTS_FILES)
+
+
+def _distinct(paths: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(paths))

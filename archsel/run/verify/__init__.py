@@ -1,0 +1,1 @@
+"""After a command that succeeded: whether what it built loads and runs."""

@@ -1,0 +1,46 @@
+"""Writes into the ledger what a command built, and what the verdict said of it."""
+
+from __future__ import annotations
+
+import os
+
+from ..build import Build
+from ..ledger import FAILED, Entry, Ledger
+from .mixing import mixed_links
+from .results import Verdict, machines_key
+
+
+def add(build: Build, settings: str, ledger: Ledger) -> None:
+    """Record each file that was written, also by a command that failed."""
+    makers, torch = build.makers(), build.survey.torch
+    # No record tells what `ar` or ccache wrote, so it is taken to be like the rest.
+    cudas = {record.headers_cuda for record in build.calls if record.headers_cuda}
+    usual_cuda = cudas.pop() if len(cudas) == 1 else None
+    for path, identity in build.written.items():
+        entry = Entry(identity.size, identity.mtime_ns, settings, build.key)
+        if maker := makers.get(path):
+            entry = entry._replace(cuda=maker.headers_cuda, torch=maker.torch, torch_version=maker.torch_version)
+        elif torch:
+            entry = entry._replace(cuda=usual_cuda, torch=str(torch.folder), torch_version=torch.version)
+        else:
+            entry = entry._replace(cuda=usual_cuda)
+        ledger.put(path, entry)
+        if not build.survey.builds(path) or path not in build.tree.binaries:
+            for folder in build.survey.built_folders:
+                ledger.add_elsewhere(folder, os.path.dirname(path))
+    for mixed in mixed_links(build, ledger):  # only the records show this, and they are soon gone
+        _change(build, mixed.output, ledger, FAILED)
+    ledger.save()
+
+
+def add_verdict(build: Build, verdict: Verdict, ledger: Ledger) -> None:
+    """A file that failed is built again by the next run, so that no later exit 0 stands on it."""
+    for path in build.written:
+        passed_for = FAILED if path in verdict.failed else machines_key(build.goal.machines)
+        _change(build, path, ledger, passed_for, runs=path in verdict.running)
+    ledger.save()
+
+
+def _change(build: Build, path: str, ledger: Ledger, passed_for: str, runs: bool = False) -> None:
+    if path in build.written and (entry := ledger.get(path, build.written[path])):
+        ledger.put(path, entry._replace(passed_for=passed_for, runs=runs))

@@ -1,0 +1,134 @@
+"""Puts the verdict into words, each failure with its way out."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from ...cuda import coverage
+from ...cuda.coverage import Verdict
+from ...cuda.targets import are_specific
+from ...diagnostics import Diagnostic, Help, failure, warning
+from ...pyenv import torch
+from ...text import listed, names
+from ...verdict import built
+from ...verdict.built import Shortfall
+from ...verdict.faults import Fault
+from ..build import Build
+from ..explain import project, python, remedies
+from ..survey.tree import MOST_ENTRIES
+from .installed import Install
+from .mixing import MixedLink
+
+_MOST_FINDINGS = 5
+
+
+def of_shortfalls(shortfalls: Sequence[Shortfall], build: Build, left_over: Collection[str]) -> list[Diagnostic]:
+    """Files that fail alike share one finding."""
+    alike = defaultdict(list)
+    for each in shortfalls:
+        assessment = each.assessment
+        alike[assessment.verdict, assessment.has_empty_link, names(assessment.has), each.machine].append(each)
+    return [_of_alike(group, build, left_over) for group in list(alike.values())[:_MOST_FINDINGS]]
+
+
+def of_faults(faults: Mapping[str, Fault], build: Build) -> list[Diagnostic]:
+    paths = defaultdict(list)
+    for path, fault in faults.items():
+        paths[fault].append(path)
+    found = []
+    for fault, alike in list(paths.items())[:_MOST_FINDINGS]:
+        message = f"{listed(map(build.survey.shown, alike), 3)} cannot be loaded: it {fault}"
+        found.append(failure("cannot-load", message, _for_loading(fault, alike[0], build)))
+    return found
+
+
+def of_mixing(mixed: Sequence[MixedLink], build: Build) -> list[Diagnostic]:
+    found = []
+    for each in mixed[:_MOST_FINDINGS]:
+        output, part = build.survey.shown(each.output), build.survey.shown(each.part)
+        message = f"{output} joins {part}, which was built for {each.part_was_for}, to {each.link_was_for}"
+        maker = build.makers().get(each.part)
+        help: Help = f"remove {part}, or build it again under `archsel run`"
+        if each.link.foreign or (maker and maker.foreign):
+            help = remedies.intercepting(build)
+        elif maker:
+            help = remedies.for_a_cached_toolkit(build) or "build all its parts with one toolkit and one torch"
+        found.append(failure("torch-mismatch" if each.is_of_torch else "mixed-toolkit", message, help))
+    return found
+
+
+def doubts(build: Build, has_kernels: bool, installs: Sequence[Install]) -> Iterator[Diagnostic]:
+    """Yield warnings for a build that passed, where the verdict could not see all that matters."""
+    if build.tree.is_cut:
+        message = f"only {MOST_ENTRIES:,} files were listed, so old files and those that bypassed archsel may be missed"
+        yield warning("old-objects", message, "start the command in the project's own folder")
+    has_host_code = any(record.sources and record.outputs for record in build.calls)
+    if not has_kernels and not build.compiles and has_host_code and build.tree.cuda_sources:
+        cause = next(python.asks_for_a_gpu(build), None)
+        reason = cause.message if cause else "the build compiled host code alone, though the project has .cu files"
+        help = cause.ways if cause else "see whether one of its options turns CUDA on"
+        yield warning("nvcc-not-called", f"no device code was built: {reason}", help)
+    used = {record.torch_version for record in build.calls if record.torch_version}
+    for environment in {install.environment.path: install.environment for install in installs}.values():
+        own = torch.among(environment.sites) if used else None
+        if own and own.version not in used:
+            message = f"it was built against torch {min(used)}, and {own.version} is installed"
+            yield warning("other-torch", message, python.with_the_installed_torch(build))
+
+
+def _of_alike(group: Sequence[Shortfall], build: Build, left_over: Collection[str]) -> Diagnostic:
+    assessment, gpu = group[0].assessment, group[0].machine.gpu
+    who = listed((build.survey.shown(each.file.path) for each in group), 3)
+    it_has = "it has" if len(group) == 1 else "they have"
+    has = names(assessment.has) or "no loadable image"
+    help = _way_out(group[0], build, left_over)
+    if assessment.has_empty_link:
+        return failure("empty-link", f"the device link of {who} took no kernels for {gpu}", help)
+    if assessment.verdict == Verdict.PARTIAL:
+        return failure("partial", f"some kernels in {who} cannot run on {gpu}: they have {has}", help)
+    return failure("no-kernel-image", f"{who} cannot run on {gpu}: {it_has} {has}; {assessment.reason}", help)
+
+
+def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> Help:
+    path, has, machine = shortfall.file.path, shortfall.assessment.has, shortfall.machine
+    makers = build.makers()
+    if are_specific(has) and not coverage.chosen(has, machine.capability):
+        return "that code is written for other GPUs, and the build has nothing else; build it for one of those"
+    if path in left_over:
+        return "it is from an earlier build, and the command did not build it again; remove it, or clean the build"
+    if coverage.chosen(has, machine.capability) and (remedy := remedies.for_a_cached_toolkit(build)):
+        return remedy
+    if culprits := _unfit_parts(shortfall, build):
+        shown = listed(map(build.survey.shown, culprits), 3)
+        return f"that code is from {shown}; remove it or clean its build, and build it under `archsel run`"
+    maker = makers.get(path)
+    if maker and maker.compiles and set(maker.before) == set(maker.after):
+        return "the project names that target for this one image, so give it the GPU's in the project's own settings"
+    is_named = any(os.path.basename(output) == os.path.basename(path) for output in (*makers, *build.written))
+    if not is_named and shortfall.file.on_disk == path:
+        return "the results need this library, so build it under `archsel run` too, or get one for this GPU"
+    if not build.request.intercept:
+        named = next(project.absolute_paths(build), None)
+        bypass = f"{named[0] or 'the command'} names {named[1]}" if named else "likely, nvcc is named by its path"
+        return remedies.intercepting(build, f"{bypass}, so send that to archsel's toolkit")
+    return "it was compiled by a way that archsel cannot see, such as clang; give the project this GPU's target"
+
+
+def _unfit_parts(shortfall: Shortfall, build: Build) -> list[str]:
+    """The objects and archives that a link took from outside this command, and that hold the failing code."""
+    maker = build.makers().get(shortfall.file.path)
+    failing = {frozenset(image.target for image in images) for images in shortfall.assessment.deciding}
+    parts = [part for part in maker.linked if part.endswith((".o", ".a"))] if maker else []
+    return [part for part in parts if part not in build.written and failing & built.target_sets([part])]
+
+
+def _for_loading(fault: Fault, path: str, build: Build) -> Help:
+    if "torch" in fault.meaning and (remedy := python.with_the_installed_torch(build)):
+        return remedy
+    if fault.lacks_kernels:
+        return "see which of the project's settings turns CUDA on"
+    if ".so" in fault.lack and path not in build.makers():
+        return "its link did not pass through archsel, so add -Wl,-rpath with that library's folder"
+    return f"link it to the library that has {fault.lack}, or put that library's folder in LD_LIBRARY_PATH"

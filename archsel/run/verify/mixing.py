@@ -1,0 +1,51 @@
+"""Finds links that join code for two major versions of CUDA, or for two torchs. These load, and compute wrongly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...binary.linkage import Kind, linkage_of
+from ...standin.records import Record
+from ...verdict.built import uses_cuda_or_torch
+from ..build import Build
+from ..ledger import Ledger
+from ..survey.tree import identity_of
+
+
+class MixedLink(NamedTuple):
+    output: str
+    link: Record
+    part: str  # the object or archive that differs
+    is_of_torch: bool
+    part_was_for: str  # such as "CUDA 13"
+    link_was_for: str
+
+
+def mixed_links(build: Build, ledger: Ledger) -> Iterator[MixedLink]:
+    """Yield one for each such link. The ledger must hold what this command wrote."""
+    for output, link in build.makers().items():
+        if link.links and output in build.written and (mixed := next(_differing(output, link, ledger), None)):
+            yield mixed
+
+
+def _differing(output: str, link: Record, ledger: Ledger) -> Iterator[MixedLink]:
+    runtime = link.runtime_cuda
+    if runtime and link.is_nvcc and link.compiles and link.headers_cuda not in (None, runtime):
+        yield MixedLink(output, link, link.sources[0], False, f"CUDA {link.headers_cuda}", f"CUDA {runtime}")
+    for part in link.linked:
+        identity = identity_of(part)
+        entry = ledger.get(part, identity) if identity else None
+        if not entry:
+            continue
+        if runtime and entry.cuda not in (None, runtime) and _is_static_cuda_code(part):
+            yield MixedLink(output, link, part, False, f"CUDA {entry.cuda}", f"CUDA {runtime}")
+        torchs = (entry.torch_version, link.torch_version)
+        if all(torchs) and torchs[0] != torchs[1] and _is_static_cuda_code(part):
+            yield MixedLink(output, link, part, True, f"torch {torchs[0]}", f"torch {torchs[1]}")
+
+
+def _is_static_cuda_code(path: str) -> bool:
+    """Whether it becomes part of the link's result, and uses CUDA or torch. A library brings its own runtime."""
+    linkage = linkage_of(path)
+    return bool(linkage and linkage.kind in (Kind.OBJECT, Kind.ARCHIVE) and uses_cuda_or_torch(linkage))

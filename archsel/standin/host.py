@@ -1,0 +1,34 @@
+"""The Python half of the host compiler's stand-in. Its script comes here only when there is something to do."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import NoReturn
+
+from ..process import relay
+from .job import Job
+from .setting import INSIDE_VARIABLE, in_force
+
+
+def main(root: str, arguments: list[str]) -> NoReturn:
+    """If the script has made the first attempt, it gives its status, and the file that holds its stderr."""
+    relay.die_of_ctrl_c()
+    compiler, status, errors, *words = arguments
+    job = Job(compiler, words, in_force(root))
+    os.environ[INSIDE_VARIABLE] = "1"  # so that --intercept hides no folder
+    job.use_the_toolkit()
+    del os.environ[INSIDE_VARIABLE]  # the compiler may be a wrapper that calls nvcc
+    job.stop_if_torch_differs()
+    with job.cleanup:
+        last = job.settle(_first_attempt(int(status), errors) if status else None)
+        job.record(last).save()
+    relay.end_like(last.status)
+
+
+def _first_attempt(status: int, errors: str) -> relay.Attempt | None:
+    """The script's attempt; None if the disk was too full to hold what the compiler said."""
+    if not os.path.isfile(errors) or not os.statvfs(errors).f_bavail:
+        return None
+    with open(errors, "rb") as file:
+        return relay.Attempt(status, io.BytesIO(file.read()))

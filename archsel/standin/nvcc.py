@@ -1,0 +1,133 @@
+"""The stand-in for nvcc."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection, Sequence
+from typing import NoReturn
+
+from ..calls.change import Change, changes_for, replacing
+from ..calls.lists import own_targets
+from ..calls.nvcc import CCBIN_FLAGS, TARGET_FLAGS, NvccCall
+from ..cuda.targets import ptx
+from ..process import relay
+from ..spec.options import FLAG_VARIABLES
+from ..text import listed, names
+from . import files
+from .job import Job
+from .setting import INSIDE_VARIABLE, Context, in_force
+
+_FIRST_WITH_FORMS = 90  # no earlier capability has an `a` or `f` target
+
+
+class NvccJob(Job):
+    """A call of nvcc, as archsel changes it."""
+
+    is_nvcc = True
+
+    def __init__(self, words: Sequence[str], context: Context) -> None:
+        assert context.setting.toolkit.nvcc
+        super().__init__(context.setting.toolkit.nvcc, words, context)
+        self.asked = self.call()
+        self.changes = self._changes()  # the first, and then its fallbacks
+        self.change = Change([])
+
+    def call(self) -> NvccCall:
+        before, after = (os.environ.get(name, "") for name in FLAG_VARIABLES)
+        return NvccCall.read(self.words, files.read_text, before, after)
+
+    def remove(self, names: Collection[str]) -> None:
+        super().remove(names)
+        for variable in filter(os.environ.get, FLAG_VARIABLES):
+            os.environ[variable] = self.remover(names).from_text(os.environ[variable])
+
+    def use_the_host_compiler(self) -> None:
+        """Pass the setting's, unless the command line names its own. One in the environment has been tried."""
+        if self.ccbin and not NvccCall.read(self.words, files.read_text).has(*CCBIN_FLAGS):
+            self.remove(CCBIN_FLAGS)
+            self.words[:0] = ["-ccbin", self.ccbin]
+
+    def apply(self, change: Change) -> None:
+        self.remove(change.removed)
+        self.words[:0] = change.added
+        self.change = change
+
+    def repair(self, failed: relay.Attempt) -> bool:
+        """Another architecture changes what the source means, so it comes after every other repair."""
+        return super().repair(failed) or self._fall_back(failed)
+
+    def preprocess_for_the_others(self) -> None:
+        """Add the source as each other architecture reads it. nvcc -E reads the first, so ccache would miss edits."""
+        virtuals = [target.virtual for change in self.changes for target in change.targets]
+        rest = self.remover(("o", "output-file", *TARGET_FLAGS)).from_words(self.words)
+        for virtual in list(dict.fromkeys(virtuals))[1:]:
+            part = self.temporary("")
+            # One that fails is a fallback, or fails the compile too.
+            relay.run([self.compiler, *replacing([ptx(virtual)]).added, *rest, "-o", part], holds_errors=True)
+            with open(part, "ab+") as text, open(self.asked.output or os.dup(1), "ab") as whole:
+                text.seek(0)
+                whole.write(text.read())
+
+    def _changes(self) -> list[Change]:
+        call, setting = self.asked, self.setting
+        if call.needs_no_targets:
+            return [Change([])]
+        uses_torch = bool(files.torch_folder(call, self.folder))
+        asked = own_targets(call, setting.toolkit, setting.listed, self.context.cached_list, uses_torch)
+        if asked is not None:
+            return changes_for(call, asked, setting.wanted, setting.toolkit)
+        forms = setting.forms
+        if not forms and max(setting.wanted.own) >= _FIRST_WITH_FORMS:
+            forms = files.project_defaults(os.path.join(self.folder, name) for name in call.sources)
+        if not call.compiles and not call.links:  # the toolkit may lack what a build folder cached
+            return changes_for(call, call.targets(setting.toolkit), setting.wanted, setting.toolkit)
+        return changes_for(call, [], setting.wanted.with_forms(forms, setting.toolkit), setting.toolkit)
+
+    def _fall_back(self, failed: relay.Attempt) -> bool:
+        from ..failures.causes import ran_out_of_disk, ran_out_of_memory
+        from ..failures.repair import Repair
+
+        later = self.changes[self.changes.index(self.change) + 1 :]
+        failure = self.failure(failed)
+        if not later or self.asked.is_probe(self.folder) or ran_out_of_memory(failure) or ran_out_of_disk(failure):
+            return False
+        kept = {target.virtual for target in later[0].targets}
+        given_up = sorted({target.virtual for target in self.change.targets} - kept)
+        trouble = f"it does not compile as {listed(map(ptx, given_up))}, so the GPU's own architecture was used"
+        self.repairs.append(Repair(trouble, "build for a newer architecture"))
+        self.apply(later[0])
+        return True
+
+
+def main(root: str, words: list[str]) -> NoReturn:
+    relay.die_of_ctrl_c()
+    context = in_force(root)
+    if os.environ.get(INSIDE_VARIABLE):
+        relay.become([context.setting.program, *words])
+    os.environ.update(context.setting.variables, **{INSIDE_VARIABLE: "1"})
+    job = NvccJob(words, context)
+    with job.cleanup:
+        job.use_the_host_compiler()
+        if job.asked.needs_no_targets:
+            relay.become([job.compiler, *job.words])
+        status = _make(job)
+    relay.end_like(status)
+
+
+def _make(job: NvccJob) -> int:
+    """Make the call for the plan, record it, and return its status."""
+    call, setting = job.asked, job.setting
+    compiles = call.compiles and bool(call.outputs)
+    if setting.header and call.compiles:
+        job.words[:0] = ["--pre-include", setting.header]
+    job.apply(job.changes[0])
+    if job.change.removed and compiles and not job.context.is_in_a_run:
+        print(f"archsel: building {names(job.change.targets)}, as `archsel run` set up", file=sys.stderr)
+    job.use_the_toolkit()
+    job.stop_if_torch_differs()
+    last = job.settle()
+    if not last.status and call.preprocesses and "CCACHE_DISABLE" in os.environ:  # which ccache sets
+        job.preprocess_for_the_others()
+    job.record(last)._replace(compiles=compiles, before=call.targets(setting.toolkit), after=job.change.targets).save()
+    return last.status

@@ -1,0 +1,82 @@
+"""The toolkits' folders in a call: those of others, and those that its result needs when it starts."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from ..calls.call import Call
+from ..cuda.libraries import LOADED_BY_TORCH, SHARED
+from ..host.loader import cached_libraries, system_folders
+from .files import linked_files
+
+_PART = r"(?:/targets/[^/]+)?/(?P<part>include|lib64|lib)(?=/|$|[,:\"'])"
+_UNFIT_FOR_A_RUN_PATH = r"""[:,$"'`\\\n]"""  # the loader or nvcc would split at these, or expand them
+
+
+def other_toolkits(call: Call, root: str) -> list[str]:
+    """The other toolkits whose headers or libraries it names, also if they are not there."""
+    folders = []
+    for path in (*call.includes, *call.library_folders, *call.inputs):
+        if named := re.match(f"(/.*?cuda.*?)/*{_PART}", path):
+            folders.append(named[1])
+    return [folder for folder in dict.fromkeys(folders) if _is_another(folder, root)]
+
+
+def _is_another(folder: str, root: str) -> bool:
+    if not os.path.exists(folder):
+        return bool(re.fullmatch(r"cuda(-[0-9.]+)?", os.path.basename(folder)))
+    theirs, ours = (os.path.realpath(f"{top}/include/cuda_runtime.h") for top in (folder, root))
+    is_toolkit = os.path.isdir(f"{folder}/nvvm") and not os.path.exists(f"{folder}/conda-meta")
+    return is_toolkit and os.path.exists(theirs) and theirs != ours
+
+
+def redirected(words: Sequence[str], others: Sequence[str], root: str) -> list[str]:
+    """The words with this toolkit in place of the others. The flags in front serve for what an options file names."""
+    pattern = f"(?:{'|'.join(map(re.escape, others))})/*{_PART}"
+
+    def ours(match: re.Match[str]) -> str:
+        return f"{root}/{'include' if match['part'] == 'include' else 'lib64'}"
+
+    first = [f"-I{root}/include", f"-I{root}/include/cccl", f"-L{root}/lib64"]
+    return [*first, *(re.sub(pattern, ours, word) for word in words)]
+
+
+def run_paths(call: Call, folder: str, root: str) -> list[str]:
+    """The folders of the CUDA libraries that this link takes, and that the loader would not find."""
+    is_torchs_extension = call.has("shared") and {"torch", "c10"} & set(call.libraries)
+    folders = []
+    for path in linked_files(call, folder, root):
+        library = re.fullmatch(r"lib(.+?)\.so[.0-9]*", os.path.basename(path))
+        if not library or not library[1].startswith(SHARED) or (is_torchs_extension and library[1] in LOADED_BY_TORCH):
+            continue
+        real = os.path.realpath(path)
+        is_ours = real == os.path.realpath(f"{root}/lib64/{library[0]}")
+        if _is_found_anyway(real) or (call.run_paths and not is_ours):  # such a project sees to its own libraries
+            continue
+        if not re.search(_UNFIT_FOR_A_RUN_PATH, os.path.dirname(real)):
+            folders.append(os.path.dirname(real))
+        elif is_ours:
+            folders.append(f"{root}/lib64")
+    return list(dict.fromkeys(folders))
+
+
+def with_run_paths(words: Sequence[str], folders: Sequence[str], call: Call, is_nvcc: bool) -> list[str]:
+    """The words of a link, with these folders in its RUNPATH."""
+    added = []
+    for folder in folders:
+        needs_quotes = is_nvcc and re.search(r"[^\w./+@-]", folder)  # nvcc hands the linker's arguments to a shell
+        added += ["-Xlinker", "-rpath", "-Xlinker", f'"{folder}"' if needs_quotes else folder]
+    # CMake pads its own with colons. Ours behind them would leave an empty entry, the current folder, once installed.
+    is_padded = any(path.endswith(":") for path in call.run_paths)
+    return [*added, *words] if is_padded else [*words, *added]
+
+
+def _is_found_anyway(library: str) -> bool:
+    """Whether the loader knows this file. A stub is for linking alone, and must never be found."""
+    folder, name = os.path.split(library)
+    if os.path.basename(folder) == "stubs" or folder in system_folders():
+        return True
+    versioned = f"/{name.partition('.so')[0]}.so."
+    return any(versioned in path and os.path.realpath(path) == library for path in cached_libraries())

@@ -1,0 +1,113 @@
+// Preloaded under `archsel run --intercept`. A call of any .../bin/nvcc reaches the stand-in, and a look under a
+// toolkit's usual folder sees the chosen one. The functions are declared here, since libc's headers rename some.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+
+char* getenv(const char*);
+
+enum { LONGEST = 4096 };
+
+static const char* root(void) { return getenv("ARCHSEL_RUN_INSIDE") ? NULL : getenv("ARCHSEL_RUN_ROOT"); }
+
+static char* (*next_realpath)(const char*, char*);
+
+// Never a link, since one might lead back under the name that was asked for.
+static const char* under_root(const char* rest, const char* otherwise, char* buffer) {
+  const char* top = root();
+  char path[LONGEST];
+  if (!top || strlen(top) + strlen(rest) >= LONGEST) return otherwise;
+  strcpy(stpcpy(path, top), rest);
+  int before = errno, is_there = next_realpath && next_realpath(path, buffer);
+  errno = before;
+  return is_there ? buffer : otherwise;
+}
+
+static int is_nvcc(const char* path) {
+  size_t length = strlen(path);
+  if (length < 9 || strcmp(path + length - 9, "/bin/nvcc")) return 0;
+  return !strstr(path, "/archsel/standins/run-");  // a stand-in that a build has cached keeps its toolkit
+}
+
+// What follows /usr/local/cuda, /opt/cuda-12.1 and the like; else NULL.
+static const char* within_a_toolkit(const char* path) {
+  const char* rest = !strncmp(path, "/usr/local/cuda", 15) ? path + 15 : !strncmp(path, "/opt/cuda", 9) ? path + 9 : NULL;
+  if (rest && *rest == '-') rest += 1 + strspn(rest + 1, "0123456789.");
+  return rest && (*rest == '/' || !*rest) ? rest : NULL;
+}
+
+static const char* to_run(const char* path, char* buffer) {
+  if (!path) return path;
+  const char* rest = is_nvcc(path) ? "/bin/nvcc" : within_a_toolkit(path);
+  return rest ? under_root(rest, path, buffer) : path;
+}
+
+// Make asks eaccess and then stat before it runs a program. Other looks must not find an nvcc in every bin folder.
+static int make_is_about_to_run;
+
+static const char* to_see(const char* path, char* buffer) {
+  int is_run_next = make_is_about_to_run;
+  make_is_about_to_run = 0;
+  return path && (is_run_next || within_a_toolkit(path)) ? to_run(path, buffer) : path;
+}
+
+static const char* to_check(const char* path, char* buffer) {
+  const char* name = program_invocation_short_name;
+  if (!path || !is_nvcc(path) || (strcmp(name, "make") && strcmp(name, "gmake"))) return to_see(path, buffer);
+  make_is_about_to_run = 1;
+  return to_run(path, buffer);
+}
+
+// Before glibc 2.36, dlsym gives x86_64 the oldest realpath, which refuses a NULL buffer.
+static void* next(const char* name) {
+  void* current = strcmp(name, "realpath") ? NULL : dlvsym(RTLD_NEXT, name, "GLIBC_2.3");
+  return current ? current : dlsym(RTLD_NEXT, name);
+}
+
+// Looked up at the start too, since that is not safe after vfork.
+#define WRAP(type, name, changed, parameters, arguments)                                     \
+  static type(*next_##name) parameters;                                                      \
+  __attribute__((constructor)) static void find_##name(void) { next_##name = next(#name); }  \
+  type name parameters {                                                                     \
+    char buffer[LONGEST];                                                                    \
+    if (!next_##name) find_##name();                                                         \
+    path = changed(path, buffer);                                                            \
+    return next_##name arguments;                                                            \
+  }
+#define WORDS char* const*
+#define SPAWN(name) \
+  WRAP(int, name, to_run, (void* id, const char* path, void* a, void* b, WORDS c, WORDS d), (id, path, a, b, c, d))
+#define STAT(name) WRAP(int, name, to_see, (const char* path, void* facts), (path, facts))
+#define OLD_STAT(name) WRAP(int, name, to_see, (int version, const char* path, void* facts), (version, path, facts))
+#define STAT_AT(name) WRAP(int, name, to_see, (int at, const char* path, void* facts, int how), (at, path, facts, how))
+#define ACCESS(name) WRAP(int, name, to_check, (const char* path, int mode), (path, mode))
+
+WRAP(int, execv, to_run, (const char* path, WORDS words), (path, words))
+WRAP(int, execvp, to_run, (const char* path, WORDS words), (path, words))
+WRAP(int, execve, to_run, (const char* path, WORDS words, WORDS env), (path, words, env))
+WRAP(int, execvpe, to_run, (const char* path, WORDS words, WORDS env), (path, words, env))
+SPAWN(posix_spawn)
+SPAWN(posix_spawnp)
+STAT(stat)
+STAT(stat64)
+STAT(lstat)
+STAT(lstat64)
+OLD_STAT(__xstat)
+OLD_STAT(__xstat64)
+OLD_STAT(__lxstat)
+OLD_STAT(__lxstat64)
+STAT_AT(fstatat)
+STAT_AT(fstatat64)
+ACCESS(access)
+ACCESS(eaccess)
+ACCESS(euidaccess)
+WRAP(int, faccessat, to_see, (int at, const char* path, int mode, int how), (at, path, mode, how))
+WRAP(int, statx, to_see, (int at, const char* path, int how, unsigned mask, void* facts), (at, path, how, mask, facts))
+WRAP(char*, realpath, to_see, (const char* path, char* result), (path, result))
+WRAP(void*, opendir, to_see, (const char* path), (path))
+
+// Only for reading: nothing may be written into the chosen toolkit under another's name.
+#define to_read(path, buffer) (mode[0] == 'r' && !strchr(mode, '+') ? to_see(path, buffer) : path)
+WRAP(void*, fopen, to_read, (const char* path, const char* mode), (path, mode))
+WRAP(void*, fopen64, to_read, (const char* path, const char* mode), (path, mode))

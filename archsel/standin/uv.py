@@ -1,0 +1,114 @@
+"""Gives uv a cache that shares the usual one's downloads, and none of its built wheels."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import itertools
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ..process import relay
+from .setting import UV_CACHE_VARIABLE
+
+_OPTION = "--cache-dir"
+_PRIVATE_BUCKETS = ("sdists-", "built-wheels-", "builds-", "environments-")
+_SLOTS = "archsel"  # inside the usual cache, since uv renames files from one bucket to another
+
+
+def main(root: str, arguments: list[str]) -> NoReturn:
+    """The stand-in for uv, for a build that names a cache of its own."""
+    relay.die_of_ctrl_c()
+    uv, *words = arguments
+    rest, named = without_cache_option(words)
+    usual = named or os.environ.get("UV_CACHE_DIR")
+    if not usual or usual == os.environ.get(UV_CACHE_VARIABLE) or words[:1] == ["cache"]:
+        relay.become([uv, *words])
+    with private_cache(Path(usual).absolute()) as private:
+        os.environ["UV_CACHE_DIR"] = os.environ[UV_CACHE_VARIABLE] = str(private)
+        status = relay.run([uv, *rest]).status
+    relay.end_like(status)
+
+
+def without_cache_option(words: Sequence[str]) -> tuple[list[str], str | None]:
+    """uv's arguments without --cache-dir, and that option's value. The command after `uv run` keeps its own."""
+    runs_a_command = False
+    for index, word in enumerate(words):
+        if word == _OPTION and index + 1 < len(words):
+            return [*words[:index], *words[index + 2 :]], words[index + 1]
+        if word.startswith(f"{_OPTION}="):
+            return [*words[:index], *words[index + 1 :]], word.partition("=")[2]
+        if word == "--" or (runs_a_command and not word.startswith("-")):
+            break
+        runs_a_command = runs_a_command or word == "run"
+    return list(words), None
+
+
+@contextlib.contextmanager
+def private_cache(usual: Path) -> Iterator[Path]:
+    """Yield a cache whose shared buckets are links into `usual`. What is built in it goes afterwards."""
+    with _slot(usual / _SLOTS) as private:
+        _empty(private)
+        for bucket in filter(_is_shared, usual.iterdir()):
+            (private / bucket.name).symlink_to(Path("..", "..", bucket.name))
+        try:
+            yield private
+        finally:
+            _remove_unpacked_wheels(private)
+            _hand_over_new_buckets(private, usual)
+            for bucket in private.iterdir():
+                if bucket.name.startswith(_PRIVATE_BUCKETS):
+                    shutil.rmtree(bucket, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _slot(slots: Path) -> Iterator[Path]:
+    """Yield a folder that no other run is using. It stays, since uv may have made links that lead through it."""
+    for number in itertools.count():
+        folder = slots / str(number)
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(slots / f"{number}.lock", "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield folder
+            return
+
+
+def _is_shared(bucket: Path) -> bool:
+    return bucket.name == ".lock" or ("-v" in bucket.name and not bucket.name.startswith(_PRIVATE_BUCKETS))
+
+
+def _empty(private: Path) -> None:
+    for entry in private.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+
+
+def _hand_over_new_buckets(private: Path, usual: Path) -> None:
+    private.mkdir(parents=True, exist_ok=True)  # `uv cache clean` removes it
+    for bucket in filter(_is_shared, private.iterdir()):
+        if bucket.is_dir() and not bucket.is_symlink():
+            with contextlib.suppress(OSError):  # another uv has made that bucket meanwhile
+                bucket.rename(usual / bucket.name)
+                bucket.symlink_to(Path("..", "..", bucket.name))
+
+
+def _remove_unpacked_wheels(private: Path) -> None:
+    """Remove built wheels from the shared archive, where uv unpacks them.
+
+    Nothing leads uv to them again. One that was not installed by hard links stays, since the install may point at it.
+    """
+    for bucket in private.glob("sdists-*"):
+        for folder, subfolders, _ in os.walk(bucket):
+            for name in subfolders:
+                link = Path(folder, name)
+                is_wheel = link.is_symlink() and link.resolve().parent.name.startswith("archive-")
+                if is_wheel and any(file.stat().st_nlink > 1 for file in link.glob("*.dist-info/*") if file.is_file()):
+                    shutil.rmtree(link.resolve(), ignore_errors=True)
