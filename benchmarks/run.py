@@ -14,6 +14,7 @@ from timing import ARCHSEL, compare
 
 FILES = 10
 C_FILES = 200
+TREE_FILES = 20_000
 ONE_LINE = "__global__ void twice(float* x) { *x *= 2; }\n"
 WITH_CUB = """#include <cub/block/block_reduce.cuh>
 __global__ void sum(float* x) { *x = cub::BlockReduce<float, 256>().Sum(x[threadIdx.x]); }
@@ -64,6 +65,20 @@ def tiny_c_files() -> None:
     compare(f"{C_FILES} tiny C files", {"plain": make, "through run": [*ARCHSEL, "run", "--spec", "9.0", *make]}, 7)
 
 
+def nothing_to_do() -> None:
+    """A quarter of the tree's files are objects that no run built."""
+    subprocess.run(["gcc", "-xc", "-c", "-", "-o", "plain.o"], input=b"int plain;", check=True)
+    for index in range(TREE_FILES):
+        path = Path("tree", f"d{index // 50}", f"f{index}{('.c', '.h', '.txt', '.o')[index % 4]}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(Path("plain.o").read_bytes() if path.suffix == ".o" else b"int plain;")
+    Path("tree/k.cu").write_text(ONE_LINE)
+    Path("tree/Makefile").write_text("k.o: k.cu\n\tnvcc -c k.cu\n")
+    make = ["make", "-C", "tree"]
+    builds = {"plain": make, "through run": [*ARCHSEL, "run", "--spec", "9.0", *make]}
+    compare(f"nothing to do among {TREE_FILES:,} files", builds, 7)
+
+
 def repaired_extension() -> None:
     # torch's own guess at the toolkit fails where nvcc is a wrapper.
     home = subprocess.check_output([*ARCHSEL, "toolkit", "path"], text=True).strip()
@@ -83,11 +98,17 @@ def repaired_extension() -> None:
     compare("an extension with two names that torch removed", builds, 3)
 
 
+BENCHMARKS = {
+    "small": lambda: nine_targets("one-line kernels", ONE_LINE, with_unedited=True),
+    "cub": lambda: nine_targets("kernels that use CUB", WITH_CUB, with_unedited=False),
+    "c": tiny_c_files,
+    "tree": nothing_to_do,
+}
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        nine_targets("one-line kernels", ONE_LINE, with_unedited=True)
-        nine_targets("kernels that use CUB", WITH_CUB, with_unedited=False)
-        tiny_c_files()
-        if find_spec("torch"):
-            repaired_extension()
+    if find_spec("torch"):
+        BENCHMARKS["torch"] = repaired_extension
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.chdir(scratch)
+            BENCHMARKS[name]()

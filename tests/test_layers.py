@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 from support import ROOT
 
 PACKAGE = ROOT / "archsel"
-PURE = ("text", "diagnostics", "cuda", "spec", "plan", "failures")
+PURE = ("text", "diagnostics", "cuda", "spec", "plan", "calls", "failures")
 
 
 def imports(path):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..standin.records import Record
+from .events import Events
 from .ledger import key_of
 from .prepare.goal import Goal
 from .request import Request
@@ -22,7 +23,7 @@ class Build(NamedTuple):
     status: int  # negative for a signal
     started_ns: int  # by the clock of files
     records: Sequence[Record]
-    pythons: Sequence[str]  # those in which pip ran
+    events: Events
     tree: Tree  # its folders afterwards
     written: Mapping[str, Identity]  # the binaries that it wrote, with a record or without
     of_inner_runs: Sequence[str]  # and those that an `archsel run` inside it did

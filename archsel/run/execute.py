@@ -7,7 +7,6 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
 from ..binary.dynamic import is_torchs
 from ..binary.linkage import kind_of
@@ -30,12 +29,6 @@ def start(command: Sequence[str], variables: Mapping[str, str]) -> int:
         program, command = "/bin/sh", ["sh", program, *command[1:]]
     foreground.adopt_orphans()
     return foreground.run(program, command, variables)
-
-
-def pythons_with_pip(records_folder: str) -> list[str]:
-    """The Pythons that said, through their hook, that pip ran in them."""
-    named = (os.fsdecode(file.read_bytes()) for file in Path(records_folder).glob("*.python"))
-    return [python for python in dict.fromkeys(named) if is_program(python)]
 
 
 def written_files(

@@ -18,8 +18,9 @@ from ..text import quoted
 from ..toolchain.fetch import Voice
 from . import execute, neighbours, summary
 from .build import Build
+from .events import Events
 from .ledger import Ledger, key_of
-from .prepare import caches, goal, stale, standins, toolkit
+from .prepare import caches, goal, hook, stale, standins, toolkit
 from .prepare.goal import Goal
 from .prepare.stale import OldFiles
 from .prepare.standins import StandIns
@@ -99,8 +100,9 @@ def _execute(prepared: Prepared, old: OldFiles) -> Build:
         os.mkdir(folder)
         started_ns = os.stat(folder).st_mtime_ns
         command, variables = caches.for_uv(survey, cleanup)
-        variables |= caches.for_pip(scratch, survey) | caches.for_compilers(prepared.standins.file)
+        variables |= caches.for_pip(scratch / "pip", survey) | caches.for_compilers(prepared.standins.file)
         variables |= prepared.standins.variables | _defaults(prepared) | {RECORDS_VARIABLE: folder}
+        hook.write_setting(folder, scratch, scratch / "pip", prepared.request)
         neighbours.note_variables(folder, variables)
         variables = os.environ | variables
         cleanup.enter_context(neighbours.announced(folder))
@@ -119,7 +121,7 @@ def _execute(prepared: Prepared, old: OldFiles) -> Build:
             status=status,
             started_ns=started_ns,
             records=calls,
-            pythons=execute.pythons_with_pip(folder),
+            events=Events(folder),
             tree=after,
             written=execute.written_files(calls, old.identities, after, started_ns, of_others),
             of_inner_runs=of_inner_runs,

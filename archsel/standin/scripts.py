@@ -1,4 +1,4 @@
-"""Fills in the shell scripts that stand in for nvcc, the host compilers and uv."""
+"""Fills in the shell scripts that stand in for nvcc, the host compilers, uv and sccache."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ from pathlib import Path
 from ..cuda.libraries import SHARED
 from .setting import ENTRY
 
+TOOLS = ("uv", "sccache")
+
 
 def for_nvcc(root: Path) -> str:
     return _script("nvcc.sh", root, STAMP=root.name)
 
 
-def for_uv(root: Path, uv: str) -> str:
-    return _script("uv.sh", root, STAMP=root.name, REAL=shlex.quote(uv))
+def for_tool(root: Path, name: str, program: str) -> str:
+    """`name` is one of TOOLS."""
+    return _script(f"{name}.sh", root, STAMP=root.name, REAL=shlex.quote(program))
 
 
 def for_host(root: Path, compiler: str, folder: Path) -> str:

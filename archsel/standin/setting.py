@@ -22,7 +22,6 @@ PYTHON_VARIABLE = "ARCHSEL_RUN_PYTHON"  # with the next, the current run's archs
 ENTRY_VARIABLE = "ARCHSEL_RUN_ENTRY"
 INSIDE_VARIABLE = "ARCHSEL_RUN_INSIDE"  # set for the real nvcc, in case it is a wrapper that comes back through PATH
 ROOT_VARIABLE = "ARCHSEL_RUN_ROOT"  # where the preloaded library sends other toolkits' paths
-PIP_CACHE_VARIABLE = "ARCHSEL_RUN_PIP_CACHE"  # where pip may keep the wheels that it builds
 UV_CACHE_VARIABLE = "ARCHSEL_RUN_UV_CACHE"  # the cache that the run gave uv
 
 

@@ -51,8 +51,7 @@ def repaired(nvcc: str, tree: Path) -> str:
 
 def finish(root: Path) -> list[str]:
     """Makes a toolkit of a folder with bin, nvvm, include and lib. Gives the files that it added."""
-    target = f"targets/{os.uname().machine.replace('aarch64', 'sbsa')}-linux"
-    links = {"lib64": "lib", f"{target}/include": "../../include", f"{target}/lib": "../../lib"}
+    links = {"lib64": "lib", f"{_own_target()}/include": "../../include", f"{_own_target()}/lib": "../../lib"}
     for name, place in links.items():
         _link(root / name, Path(place))
     profile = _PROFILE_TEXT + (_PROFILE_FOR_CCCL if (root / "include" / "cccl").is_dir() else "")
@@ -108,6 +107,12 @@ def without_nvcc(root: Path, tree: Path) -> None:
         options = [root / name, *root.glob(f"targets/{os.uname().machine}*/{inner}"), *root.glob(f"targets/*/{inner}")]
         if found := next(filter(_has_cuda, options), None):
             _link(tree / name, found)
+            if not (root / "targets").exists():  # Meson looks nowhere else
+                _link(tree / _own_target() / inner, found)
+
+
+def _own_target() -> str:
+    return f"targets/{os.uname().machine.replace('aarch64', 'sbsa')}-linux"
 
 
 def _has_cuda(folder: Path) -> bool:

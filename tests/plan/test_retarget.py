@@ -3,6 +3,7 @@ from support import words
 
 import archsel
 from archsel.cuda import catalog
+from archsel.cuda.targets import Arch, machine_code, ptx
 from archsel.plan.plan import picks_of
 from archsel.plan.retarget import Wanted, retarget
 from archsel.spec.grammar import parse
@@ -38,6 +39,12 @@ def given(call, spec, cuda=(13, 0), **options):
 )
 def test_the_rule(call, spec, expected):
     assert given(call, spec) == expected
+
+
+def test_ptx_that_would_have_run_keeps_its_architecture():
+    plan = archsel.select("9.0+PTX", cuda="13.0")
+    targets = retarget([ptx(Arch(80))], Wanted.of(picks_of(plan)), plan.toolkit)
+    assert targets == [machine_code(Arch(90), Arch(80)), ptx(Arch(80))]
 
 
 def test_a_gpu_newer_than_the_toolkit_is_still_served():

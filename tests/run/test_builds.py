@@ -8,7 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support import NVCC, cli, dumped, launcher, run, write
+from building import held
+from support import NVCC, cli, launcher, run, write
 
 import archsel
 from archsel.binary.walk import Reading, walk
@@ -33,8 +34,7 @@ install(TARGETS k DESTINATION .)
 
 
 @pytest.fixture(autouse=True)
-def sources(monkeypatch):
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+def sources():
     launcher("k")
     write("main.cu", 'extern "C" int k(); int main() { return k(); }')
 
@@ -43,19 +43,15 @@ def through(*command, spec="8.9 9.0", **options):
     return cli("run", "--spec", spec, "--", *command, **options).stderr
 
 
-def held(path):
-    return sorted(set(dumped(path)))
-
-
 def test_make_with_a_hopper_only_file_and_then_another_spec():
     write("h.cu", WGMMA)
     write("Makefile", MAKEFILE + "app: h.o\nh.o: h.cu\n\tnvcc -gencode arch=compute_90a,code=sm_90a -c $<\n")
     run("make", expect=2)
-    assert "changed 2 of 3 compiles" in through("make", "-j2")
+    assert "built 3 files" in through("make", "-j2")
     assert (held("k.o"), held("h.o")) == (["sm_80", "sm_90"], ["sm_90a"])
-    assert "nvcc-not-called" in through("make")
-    Path("main.cu").touch()
-    assert "k.o (sm_80 sm_90)" in through("make", spec="7.5")
+    assert "up to date" in through("make")
+    through("make", spec="7.5")
+    assert (held("k.o"), held("h.o")) == (["sm_75"], ["sm_90a"])
 
 
 @pytest.mark.parametrize(
@@ -77,7 +73,8 @@ def test_cmake_with_pips_toolkit_and_later_outside_the_run(only_the_pip_toolkit)
     assert held("build/libk.so") == ["compute_80", "sm_80"]
     run("cmake", "--build", "build", "--clean-first")
     assert held("build/libk.so") == ["compute_80", "sm_80"]
-    assert "old-objects" in through("cmake", "--build", "build", spec="9.0")
+    through("cmake", "--build", "build", spec="9.0")
+    assert held("build/libk.so") == ["sm_90"]
 
 
 def test_cmakes_old_findcuda():
@@ -190,18 +187,8 @@ def test_ccache_sees_an_edit_under_any_targets_condition(spec, tmp_path, monkeyp
         os.utime(
             write("k.cu", f"__global__ void k(int* x) {{\n#if __CUDA_ARCH__ >= 900\n*x = {number};\n#endif\n}}"), (1, 1)
         )
-        through("ccache", "nvcc", "-arch=sm_80", "-Xfatbin", "-compress=false", "-c", "k.cu", "-o", "k.o", spec=spec)
+        through("ccache", "nvcc", "-Xfatbin", "-compress=false", "-c", "k.cu", "-o", "k.o", spec=spec)
         assert number.encode() in Path("k.o").read_bytes()
-
-
-def test_old_objects_are_this_builds_own():
-    write("mine/Makefile", "all: a.o b.o\na.o b.o: ../k.cu\n\tnvcc -arch=sm_80 -c $< -o $@\n")
-    write("other/Makefile", "")
-    run(NVCC, "-arch=sm_75", "-c", "k.cu", "-o", "other/unrelated.o")
-    assert "old-objects" not in through("make", "-C", "mine", spec="9.0a")
-    Path("mine/b.o").unlink()
-    said = through("make", "-C", "mine", spec="8.0")
-    assert "remain: mine/a.o (sm_90a)\n" in said
 
 
 def test_cmakes_native_with_no_gpu_is_named():

@@ -1,7 +1,6 @@
 """Each repair and each cause, with real compilers. Remedies are followed as printed."""
 
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -10,17 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from building import advice, follow
 from support import ARCHSEL, NVCC, cli, dumped, eventually, launcher, run, toolkit_of, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="run needs Linux")]
 
 MAIN = "int main() { return 0; }\n"
 UNINCLUDED = "int main() { return FLT_MAX > 1e38 ? 0 : 1; }\n"
-
-
-@pytest.fixture(autouse=True)
-def tools(monkeypatch):
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
 
 def shell(line, *options, **more):
@@ -31,19 +26,6 @@ def failing(line, *options):
     result = cli("run", "--spec", "8.0", *options, "--", "sh", "-c", line, expect=None)
     assert result.returncode
     return result.stderr
-
-
-def advice(said):
-    return [
-        shlex.split(line)
-        for line in said.splitlines()
-        if line.startswith(" " * 8) and ("archsel" in line or "rm " in line)
-    ]
-
-
-def follow(said):
-    assert advice(said), said
-    return [run(*command) for command in advice(said)][-1].stderr
 
 
 @pytest.mark.parametrize(
@@ -138,9 +120,9 @@ def test_a_relative_include_in_a_path_with_spaces():
 @pytest.mark.parametrize("compiler", ["g++", "nvcc"])
 def test_a_projects_own_mistake_is_shown_once(compiler):
     write("k.cpp", "float most = FLT_MAX;\nint x = mistake;\n")
-    own, _, summary = shell(f"{compiler} -c k.cpp", expect=1).partition("archsel:")
+    own, _, cause = shell(f"{compiler} -c k.cpp", expect=1).partition("error[unknown-cause]: ")
     assert (own.count("error:"), "FLT_MAX" in own) == (1, False)
-    assert "error[unknown-cause]: k.cpp:2:" in summary
+    assert cause.startswith("k.cpp:2:")
 
 
 def test_a_projects_own_deprecation_stays_an_error():
@@ -279,10 +261,11 @@ def test_isolation_that_hides_torch():
     run(*advice(said)[0], env=env)
 
 
-def test_one_reason_why_nvcc_was_not_called():
-    write("k.c", MAIN), write("Makefile", "k.o:")
-    assert "host code alone" in shell("make")
-    assert "nothing was out of date" in shell("make")
+def test_host_code_alone_is_a_warning_only_beside_cuda_sources():
+    write("h.c", MAIN)
+    assert "warning" not in shell("gcc -c h.c")
+    launcher("k")
+    assert "warning[nvcc-not-called]" in shell("gcc -c h.c")
 
 
 def test_force_cuda_is_set_for_gpus_that_are_not_here():

@@ -1,4 +1,4 @@
-"""Keeps what a run builds out of the caches of pip, uv, ccache and sccache, and what they hold out of the run."""
+"""Keeps what a run builds out of the caches of pip, uv and ccache, and what they hold out of the run."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...host.folders import cached, nearest_existing
 from ...process.children import run
 from ...standin import uv
 from ...standin.files import read_text
-from ...standin.setting import PIP_CACHE_VARIABLE, UV_CACHE_VARIABLE
+from ...standin.setting import UV_CACHE_VARIABLE
 from ..survey import installs
 from ..survey.command import Step, Tool
 from ..survey.project import Survey
@@ -28,25 +28,20 @@ def for_compilers(setting_file: Path) -> dict[str, str]:
     if own is None and ccache:  # the variable hides the same setting in ccache's files
         answer = run([ccache, "--get-config", "extra_files_to_hash"])
         own = "" if answer.failure else answer.output.strip()
-    variables = {"CCACHE_EXTRAFILES": os.pathsep.join(filter(None, [own, str(setting_file)]))}
-    if not ccache and shutil.which("sccache"):  # torch would put it before nvcc, and its key cannot be added to
-        variables["TORCH_NO_COMPILER_WRAPPER"] = "1"
-    return variables
+    return {"CCACHE_EXTRAFILES": os.pathsep.join(filter(None, [own, str(setting_file)]))}
 
 
-def for_pip(scratch: Path, survey: Survey) -> dict[str, str]:
+def for_pip(private: Path, survey: Survey) -> dict[str, str]:
     """A cache for this run alone, with the usual one's downloads. The Python hook covers any other."""
-    private = scratch / "pip"
     private.mkdir()
-    variables = {PIP_CACHE_VARIABLE: str(private)}
     usual = _pips_cache(survey)
     if usual is None:
-        return variables
+        return {}
     for name in _PIPS_DOWNLOADS if _is_own(usual) else ():
         with suppress(OSError):
             (usual / name).mkdir(parents=True, exist_ok=True)
             (private / name).symlink_to(usual / name)
-    return variables | {"PIP_CACHE_DIR": str(private)}
+    return {"PIP_CACHE_DIR": str(private)}
 
 
 def for_uv(survey: Survey, cleanup: ExitStack) -> tuple[Sequence[str], dict[str, str]]:

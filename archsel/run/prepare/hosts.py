@@ -1,4 +1,4 @@
-"""Writes a stand-in for each host compiler that a build may call, and for uv."""
+"""Writes a stand-in for each host compiler that a build may call, and for the tools that keep caches."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ def install(root: Path, ccbin: str) -> dict[str, str]:
         wanted[places.get(variable, compiler)] = compiler
     found = {place: shutil.which(name) for place, name in wanted.items()}
     real = {place: os.path.abspath(compiler) for place, compiler in found.items() if compiler}
-    uv = shutil.which("uv")
-    folder = root / "host" / key_of(sorted(real.items()), uv)
+    tools = {name: os.path.abspath(path) for name in scripts.TOOLS if (path := shutil.which(name))}
+    folder = root / "host" / key_of(sorted(real.items()), tools)
     for place, compiler in real.items():
         write_if_changed(folder / place, scripts.for_host(root, compiler, folder), mode=0o755)
-    if uv:
-        write_if_changed(folder / "uv", scripts.for_uv(root, os.path.abspath(uv)), mode=0o755)
+    for name, program in tools.items():
+        write_if_changed(folder / name, scripts.for_tool(root, name, program), mode=0o755)
     if ccbin:  # CMake links with the compiler that nvcc names
         write_if_changed(root / setting.CCBIN, scripts.for_host(root, ccbin, (root / setting.CCBIN).parent), mode=0o755)
     variables = {"PATH": os.pathsep.join([str(root / "bin"), str(folder), *os.get_exec_path()])}

@@ -20,10 +20,9 @@ from ...standin.setting import Setting
 from ...toolchain import layout
 from ..ledger import key_of
 from ..request import Request
-from . import hosts, preload, variables
+from . import hook, hosts, preload, variables
 from .goal import Goal
 
-_HOOK = Path(setting.__file__).with_name("python") / "sitecustomize.py"
 _HAS_STARTED = ".started"
 
 
@@ -73,7 +72,7 @@ def _write_tree(chosen: Setting) -> Path:
         write_if_changed(root / "version.txt", f"CUDA Version {version_text(chosen.toolkit.release)}.0\n")
     write_if_changed(root / setting.FILE, own.text())
     write_if_changed(root / "bin" / "nvcc", scripts.for_nvcc(root), mode=0o755)
-    write_if_changed(root / "python" / _HOOK.name, _HOOK.read_text("utf-8"))
+    hook.install(root / "python")
     return root
 
 

@@ -75,7 +75,7 @@ def _environments(build: Build) -> Iterator[tuple[Environment, set[str], bool]]:
             yield environment, set(), False
         else:
             yield environment, installs.package_names(step), installs.verb(step) == "sync"
-    for name in build.pythons:
+    for name in build.events.pythons_with_pip:
         if not (own and own.python == Path(name)) and (environment := _found(name)):
             own = own or environment
             yield environment, set(), False

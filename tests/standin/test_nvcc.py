@@ -88,7 +88,12 @@ def test_a_single_image_is_changed_unless_it_names_a_target_that_can_be_built(mo
 
 @pytest.mark.parametrize("mode", ["-E", "-M", "-MM"])
 def test_preprocessing_gets_the_targets_of_the_compile(mode):
-    assert received(mode, "-arch=sm_80", "k.cu", spec="8.9 9.0")[0] == [SM_80, SM_90, mode, "k.cu"]
+    assert received(mode, "-arch=sm_80", "k.cu", spec="8.9 9.0")[0] == [
+        SM_80,
+        SM_80.replace("sm_80", "sm_90"),
+        mode,
+        "k.cu",
+    ]
 
 
 @pytest.mark.parametrize("inputs", ["a.o", "-dlink -L. -lk", "main.cpp -l k", "-dlink -cubin a.o"])
@@ -107,11 +112,10 @@ def test_flags_and_launchers_in_a_variable_are_kept(name):
     assert json.loads(shown)[0] == [SM_89, "-DMINE", "-c", "k.cu"]
 
 
-def test_a_cached_stand_in_of_another_toolkit_is_named(fake):
+def test_a_cached_stand_in_keeps_its_toolkit(fake):
     path = cli("run", "--spec", "8.0", "sh", "-c", "echo $CUDACXX").stdout.strip()
     older = fake("older/bin/nvcc", NVCC.replace("13.0", "12.9"))
-    said = cli("run", "--spec", "8.0", "--nvcc", older, path, "-c", "k.cu").stderr
-    assert "(from argument, CUDA 13.0)" in said and "warning[cached-toolkit]" in said
+    assert "with CUDA 13.0" in cli("run", "--spec", "8.0", "--nvcc", older, path, "-c", "k.cu").stderr
 
 
 def test_orphans_are_reaped():
@@ -133,20 +137,8 @@ def test_no_home_is_an_error_and_no_folder(monkeypatch):
 
 
 def test_the_summary_counts_parallel_calls():
-    script = "for n in $(seq 12); do nvcc -c -arch=sm_30 k.cu & done; nvcc -c -arch=sm_89 k.cu; nvcc a.o; wait; exit 7"
-    assert cli("run", "--spec", "8.9", "sh", "-c", script, expect=7).stderr.splitlines()[:2] == [
-        "archsel: changed 12 of 13 compiles to serve sm_89 (from argument, CUDA 13.0)",
-        "  12 from sm_30 to sm_89",
-    ]
-
-
-def test_a_file_that_serves_none_of_the_gpus_is_a_warning():
-    said = cli("run", "--spec", "8.9", "nvcc", "-arch=sm_90a", "k.cu", "-o", "k.o").stderr
-    assert "k.o only for sm_90a, which will not run on 8.9" in said
-
-
-def test_a_build_that_goes_round_it(nvcc):
-    assert "nvcc-not-called" in cli("run", "--spec", "8.9", nvcc, "-c", "k.cu").stderr
+    script = "for n in $(seq 12); do nvcc -c -arch=sm_30 k$n.cu & done; nvcc a.o; wait"
+    assert "built 12 files for 8.9 (sm_89)" in cli("run", "--spec", "8.9", "sh", "-c", script).stderr
 
 
 def test_the_lists_come_as_close_as_their_readers_allow(fake):
@@ -180,11 +172,6 @@ def test_bad_input_stops_before_the_build(monkeypatch):
     assert "no command 'mkae'" in cli_error("run", "--spec", "8.0", "mkae")
     assert "no command" in cli_error("run", "--spec", "8.0")
     assert not Path("built").exists()
-
-
-def test_a_preset_variable_that_misses_the_gpu_is_a_warning():
-    said = cli("run", "--gpu", "L4", "true", env={"TORCH_CUDA_ARCH_LIST": "9.0a"}).stderr
-    assert "will not run on L4" in said and "--spec Auto" in said
 
 
 def test_the_command_keeps_its_input_and_its_death():

@@ -6,13 +6,14 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import archsel
+from archsel.calls.change import changes_for
+from archsel.calls.edit import Remover
+from archsel.calls.nvcc import NvccCall
 from archsel.cuda import catalog, coverage
 from archsel.cuda.targets import are_specific, machine_code, ptx, version_text
 from archsel.plan.formats import FORMATS, nvcc_flags
 from archsel.plan.plan import picks_of, spelled
 from archsel.plan.retarget import Wanted
-from archsel.run import call as calls
-from archsel.run.change import change_for
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
@@ -32,8 +33,9 @@ def plans(draw):
 
 
 def changed(words, plan):
-    change = change_for(calls.read("", words, ""), Wanted.of(picks_of(plan)), plan.toolkit)
-    return [*change.added, *calls.Remover(change.removed).from_words(words)], change.targets
+    call = NvccCall.read(words, lambda path: "")
+    change = changes_for(call, call.targets(plan.toolkit), Wanted.of(picks_of(plan)), plan.toolkit)[0]
+    return [*change.added, *Remover(call.grammar, change.removed).from_words(words)], change.targets
 
 
 @seeded

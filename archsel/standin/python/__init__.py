@@ -1,0 +1,1 @@
+"""The Python hook, which is copied to the stand-ins' tree."""

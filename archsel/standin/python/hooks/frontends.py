@@ -1,0 +1,37 @@
+"""Changes to pip and to `python -m build`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from . import run
+
+_SITECUSTOMIZE_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+
+def in_pip(cache_module: Any) -> None:
+    """Keep pip's built wheels out of any cache that it is given."""
+    start = cache_module.WheelCache.__init__
+
+    def start_privately(self: Any, cache_dir: str, *others: Any, **options: Any) -> None:
+        start(self, cache_dir and run.SETTING["pip_cache"], *others, **options)
+
+    cache_module.WheelCache.__init__ = start_privately
+    run.tell("pip")  # the run then judges what was installed for this Python
+    follow_into_isolation(cache_module)
+
+
+def follow_into_isolation(module: Any) -> None:
+    """Put the hook back into the PYTHONPATH that a build backend gets."""
+    sys.addaudithook(_before_a_child)
+
+
+def _before_a_child(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "subprocess.Popen":
+        return
+    variables = os.environ if arguments[3] is None else arguments[3]
+    folders = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
+    if _SITECUSTOMIZE_FOLDER not in folders:
+        variables["PYTHONPATH"] = os.pathsep.join([_SITECUSTOMIZE_FOLDER, *folders])

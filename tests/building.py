@@ -1,0 +1,113 @@
+"""What the tests of `archsel run` share: small projects, and ways to read its result."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import NVCCS, cli, dumped, run, toolkit_of, write
+
+KERNEL = "__global__ void k(float* x) { *x *= 2; }\n"
+MAKEFILE = "k.o: k.cu\n\tnvcc -c k.cu\n"
+PIP = [sys.executable, "-m", "pip"]
+
+# A backend that needs no index. Its one object is built for A100 and H100.
+BACKEND = """import subprocess, zipfile
+def build_wheel(out, config_settings=None, metadata_directory=None):
+    targets = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)]
+    subprocess.check_call(["nvcc", *targets, "-c", "k.cu"])
+    name = "kern-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(f"{out}/{name}", "w") as wheel:
+        wheel.write("k.o", "kern/k.o")
+        wheel.writestr("kern-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: kern\\nVersion: 1.0\\n")
+        wheel.writestr("kern-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("kern-1.0.dist-info/RECORD", "kern/k.o,,\\nkern-1.0.dist-info/RECORD,,\\n")
+    return name
+"""
+PYPROJECT = """[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+[project]
+name = "kern"
+version = "1.0"
+"""
+SETUP = """import subprocess, setuptools, setuptools.command.build_ext as base
+class Build(base.build_ext):
+    def build_extensions(self):
+        def compile(to, source, *_):
+            subprocess.check_call(["nvcc", "-arch=sm_80", "-Xcompiler=-fPIC", "-c", source, "-o", to])
+        self.compiler.src_extensions.append(".cu")
+        self.compiler._compile = compile
+        self.compiler.linker_so = self.compiler.linker_so_cxx = ["nvcc", "-shared"]
+        self.compiler.library_dirs = []
+        super().build_extensions()
+extension = setuptools.Extension("k", ["k.cu"])
+setuptools.setup(name="k", version="1", ext_modules=[extension], cmdclass={"build_ext": Build})
+"""
+
+
+def build(gpu, *command, options=(), **more):
+    """Run a command, or one line for a shell, and give what was said on stderr."""
+    words = ["sh", "-c", *command] if len(command) == 1 else command
+    return cli("run", "--gpu", gpu, *options, "--", *words, **more).stderr
+
+
+def held(path):
+    return sorted(set(dumped(path)))
+
+
+def errors(said):
+    return re.findall(r"^error\[([\w-]+)\]", said, re.M)
+
+
+def advice(said):
+    commands = [line for line in said.splitlines() if line.startswith(" " * 8)]
+    return [shlex.split(line) for line in commands if "archsel" in line or "rm " in line]
+
+
+def follow(said, **more):
+    assert advice(said), said
+    return [run(*command, **more) for command in advice(said)][-1].stderr
+
+
+def cuda_12():
+    found = [path for path in NVCCS if toolkit_of(path).release[0] == 12]
+    if not found or toolkit_of().release[0] != 13:
+        pytest.skip("needs CUDA 13, and CUDA 12 in ARCHSEL_TEST_NVCC")
+    return found[0]
+
+
+def needs(*programs):
+    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {' and '.join(programs)}")
+
+
+def toolkit_copy(folder):
+    """The default toolkit under another name, with libraries that the loader does not know. Gives its nvcc."""
+    top, copy = Path(cli("toolkit", "path").stdout.strip()), Path(folder)
+    (copy / "bin").mkdir(parents=True)
+    (copy / "lib").mkdir()
+    (copy / "lib64").symlink_to("lib")
+    for name in ("include", "nvvm"):
+        (copy / name).symlink_to(top / name)
+    for file in (top / "bin").iterdir():
+        shutil.copy(file, copy / "bin") if file.name.startswith("nvcc") else (copy / "bin" / file.name).symlink_to(file)
+    for file in (top / "lib64").glob("libcuda[rd]*"):
+        shutil.copy(file, copy / "lib")
+    return (copy / "bin" / "nvcc").absolute()
+
+
+def packaged(folder):
+    """A project with one kernel and a backend of its own."""
+    for name, text in {"k.cu": KERNEL, "backend.py": BACKEND, "pyproject.toml": PYPROJECT}.items():
+        write(Path(folder, name), text)
+
+
+def fake_torch(site, cuda, version="2.8.0"):
+    write(f"{site}/torch/__init__.py", "")
+    write(f"{site}/torch/include/t.h", "")
+    write(f"{site}/torch/version.py", f"__version__ = '{version}'\ncuda = '{cuda}'\n")
+    return os.path.abspath(f"{site}/torch")

@@ -1,0 +1,65 @@
+"""What a run builds enters no cache, and what a cache holds enters no run."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from building import KERNEL, PIP, build, held, needs, packaged
+from support import NVCC, run, write
+
+pytestmark = pytest.mark.slow
+
+UV = ["uv", "pip", "install", "--python", sys.executable]
+INSTALLERS = {
+    "pip": ([*PIP, "install"], {}),
+    "pip's option": ([*PIP, "install", "--cache-dir", "own"], {}),
+    "pip's variable, set inside": (["env", "PIP_CACHE_DIR=own", *PIP, "install"], {}),
+    "uv": (UV, {}),
+    "uv's variable": (UV, {"UV_CACHE_DIR": "own"}),
+    "uv's option": ([*UV, "--cache-dir", "own"], {}),
+    "uv's variable, set inside": (["env", "UV_CACHE_DIR=own", *UV], {}),
+}
+
+
+@pytest.mark.parametrize(("install", "variables"), INSTALLERS.values(), ids=INSTALLERS)
+def test_a_built_wheel(install, variables, monkeypatch, tmp_path):
+    for name in ("PIP_NO_CACHE_DIR", "PIP_CACHE_DIR", "UV_NO_CACHE", "UV_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    env = variables | {"PIP_CONFIG_FILE": os.devnull, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    env["PATH"] = os.pathsep.join([os.path.dirname(NVCC), os.environ["PATH"]])
+    packaged("kern-1.0")
+    shutil.make_archive("dist/kern-1.0", "gztar", base_dir="kern-1.0")
+    command = [*install, "--no-index", "--find-links", "dist", "kern", "--target"]
+    build("H100", *command, "narrow", env=env)
+    run(*command, "plain", env=env)
+    build("A100", *command, "other", env=env)
+    assert held("narrow/kern/k.o") == ["compute_90", "sm_90"]
+    assert held("plain/kern/k.o") == ["sm_80", "sm_90"]
+    assert held("other/kern/k.o") == ["compute_80", "sm_80"]
+
+
+def test_downloads_are_shared(tmp_path):
+    env = {"PIP_CACHE_DIR": str(tmp_path / "pip"), "UV_CACHE_DIR": str(tmp_path / "uv"), "PIP_CONFIG_FILE": os.devnull}
+    write("uv/wheels-v5/earlier", "")
+    build("A100", "touch $PIP_CACHE_DIR/http-v2/new && ls $UV_CACHE_DIR/wheels-v5/earlier", env=env)
+    assert Path("pip/http-v2/new").exists()
+
+
+@needs("ccache")
+def test_ccaches_own_extra_files_still_count(tmp_path):
+    write("cache/ccache.conf", f"extra_files_to_hash = {tmp_path}/options\n")
+    write("own-g++", f'#!/bin/sh\nexec g++ $(cat {tmp_path}/options) "$@"\n').chmod(0o755)
+    os.utime(write("x.cpp", "int f() { return 1; }"), (1, 1))
+    for level in ("-O0", "-O2"):
+        write("options", level)
+        build("A100", f"ccache ./own-g++ -c x.cpp -o x{level}.o", env={"CCACHE_DIR": str(tmp_path / "cache")})
+    assert Path("x-O0.o").read_bytes() != Path("x-O2.o").read_bytes()
+
+
+@needs("sccache")
+def test_sccache_is_passed_over_for_nvcc():
+    write("k.cu", KERNEL)
+    build("H100", "sccache nvcc -gencode arch=compute_30,code=sm_30 -gencode arch=compute_80,code=compute_80 -c k.cu")
+    assert held("k.o") == ["compute_80", "sm_90"]

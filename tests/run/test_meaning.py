@@ -1,0 +1,77 @@
+"""Retargeting keeps what a kernel means. Each runs on a GPU too, where 42 is the right answer."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from building import build, held
+from support import cli, run, visible, write
+
+pytestmark = pytest.mark.slow
+
+PROGRAM = """__global__ void k(int* x) {{
+#if {condition}
+  *x = 42;
+#endif
+}}
+int main() {{
+  int *p, x = 0;
+  cudaMalloc(&p, 4); cudaMemset(p, 0, 4); k<<<1, 1>>>(p); cudaMemcpy(&x, p, 4, cudaMemcpyDefault);
+  return x;
+}}
+"""
+AMPERE = "__CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 900"
+HOPPER = "defined(__CUDA_ARCH_FEAT_SM90_ALL)"
+WITH_A_DEFAULT = """import os, subprocess
+arch = os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "9.0a").split("+")[0].replace(".", "")
+subprocess.check_call(["nvcc", f"-gencode=arch=compute_{arch},code=sm_{arch}", "--keep", "k.cu"])
+"""
+CASES = {
+    "PTX of sm_80": (AMPERE, ["nvcc", "--keep", "-arch=sm_80", "k.cu"]),
+    "PTX of an a target": (HOPPER, ["nvcc", "--keep", "-gencode=arch=compute_90a,code=compute_90a", "k.cu"]),
+    "a default of 9.0a": (HOPPER, [sys.executable, "build.py"]),
+}
+
+
+def project(condition):
+    write("k.cu", PROGRAM.format(condition=condition))
+    write("build.py", WITH_A_DEFAULT)
+
+
+@pytest.mark.parametrize(("condition", "command"), CASES.values(), ids=CASES)
+def test_the_body_is_compiled(condition, command):
+    project(condition)
+    build("H100", *command)
+    compiled = [path.read_text() for path in Path().glob("k*.ptx")]
+    assert compiled and all(", 42;" in text for text in compiled)
+    assert {"sm_90", "sm_90a"} & set(held("a.out"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("condition", "command"), CASES.values(), ids=CASES)
+def test_the_body_runs(condition, command):
+    if visible().gpus[0].capability != 90:
+        pytest.skip("needs a Hopper GPU")
+    project(condition)
+    cli("run", "--", *command)
+    run("./a.out", expect=42)
+
+
+def test_a_source_that_needs_the_gpus_own_architecture_gets_it_as_a_repair():
+    write("k.cu", '__global__ void k() { asm volatile("barrier.cluster.arrive;"); }')
+    assert "does not compile as compute_80" in build("H100", "nvcc -arch=sm_80 -c k.cu")
+    assert held("k.o") == ["compute_90", "sm_90"]
+
+
+def test_a_host_source_loses_a_target_that_the_toolkit_lacks():
+    write("m.cpp", "int main() {}")
+    build("H100", "nvcc -gencode arch=compute_30,code=sm_30 -c m.cpp")
+    assert Path("m.o").exists()
+
+
+def test_targets_that_a_cmake_folder_took_from_a_run_count_as_none():
+    write("k.cu", "__global__ void k() {}")
+    write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(k CUDA)\nadd_library(k k.cu)")
+    for gpu in ("A100", "H100"):
+        build(gpu, "cmake -B b && cmake --build b")
+    assert held("b/libk.a") == ["compute_90", "sm_90"]
