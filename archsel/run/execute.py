@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from ..binary.dynamic import is_torchs
-from ..binary.linkage import kind_of
+from ..binary.linkage import Kind, kind_of
 from ..process.children import is_program
 from ..standin.records import Record
 from ..verdict.names import is_nvidias
@@ -17,6 +17,7 @@ from .ledger import Ledger
 from .survey import git
 from .survey.tree import Identity, Tree, identity_of
 
+_KEEPING = ("-keep", "--keep", "-save-temps", "--save-temps")
 _CLOCKS_DIFFER_BY = 60 * 1_000_000_000  # as a file server's may
 
 
@@ -42,12 +43,13 @@ def written_files(
                 written[path] = identity
     ledger = Ledger()  # read anew: another run may have ended meanwhile
     changed = {}
+    keeps_intermediates = any(word in _KEEPING for record in records if record.is_nvcc for word in record.argv)
     for path, identity in after.binaries.items():
         if path in written or path in of_others or identity == before.get(path):
             continue
         entry = ledger.get(path, identity)
         is_unpacked = identity.mtime_ns < started_ns - _CLOCKS_DIFFER_BY
-        if not is_unpacked and not (entry and entry.settings) and _may_be_a_result(path):
+        if not is_unpacked and not (entry and entry.settings) and _may_be_a_result(path, keeps_intermediates):
             changed[path] = identity
     shipped = git.tracked([path for path in changed if path not in before]) | _copies(changed, before, after, ledger)
     return written | {path: identity for path, identity in changed.items() if path not in shipped}
@@ -61,10 +63,12 @@ def _is_a_bare_script(program: str) -> bool:
         return not file.read(4).startswith((b"#!", b"\x7fELF"))
 
 
-def _may_be_a_result(path: str) -> bool:
-    """Not a library that was fetched, nor the PTX that `nvcc --keep` leaves."""
-    name = os.path.basename(path)
-    return not (is_nvidias(name) or is_torchs(name) or name.endswith(".ptx")) and kind_of(path) is not None
+def _may_be_a_result(path: str, keeps_intermediates: bool) -> bool:
+    """Not a library that was fetched, nor an image that `nvcc --keep` left."""
+    name, kind = os.path.basename(path), kind_of(path)
+    if is_nvidias(name) or is_torchs(name) or name.endswith(".ptx"):
+        return False
+    return kind is not None and not (keeps_intermediates and kind == Kind.IMAGE)
 
 
 def _copies(changed: Mapping[str, Identity], before: Mapping[str, Identity], after: Tree, ledger: Ledger) -> set[str]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..cuda.machines import Machine
 from ..diagnostics import ArchselError
 from ..host.files import write_if_changed
 from ..host.folders import lasting
@@ -96,6 +98,10 @@ class Ledger:
 
     def _file(self, folder: str) -> str:
         return f"{self._top}/{key_of(folder)}.json"
+
+
+def machines_key(machines: Iterable[Machine]) -> str:
+    return key_of([(machine.capability, machine.driver) for machine in machines])
 
 
 def key_of(*facts: object) -> str:

@@ -20,7 +20,7 @@ from . import execute, neighbours, summary
 from .build import Build
 from .events import Events
 from .ledger import Ledger, key_of
-from .prepare import caches, goal, hook, stale, standins, toolkit
+from .prepare import caches, goal, hook, stale, standins, times, toolkit, variables
 from .prepare.goal import Goal
 from .prepare.stale import OldFiles
 from .prepare.standins import StandIns
@@ -48,10 +48,11 @@ def prepare(request: Request, voice: Voice) -> Prepared:
     """Do all that can be refused before the command starts."""
     _check(request.command)
     outer_run = neighbours.leave_outer_run()
+    times.restore_after_killed_runs()
     survey = Survey(request.command)
     chosen = goal.settle(request, toolkit.choose(request, survey, voice))
     intercepts = request.intercept or toolkit.needs_the_preload(survey)
-    installed = standins.install(chosen, request._replace(intercept=intercepts), survey.specific_defaults)
+    installed = standins.install(chosen, request._replace(intercept=intercepts), survey)
     return Prepared(request, survey, chosen, installed, outer_run)
 
 
@@ -60,10 +61,10 @@ def run(prepared: Prepared) -> Finished:
     request, survey = prepared.request, prepared.survey
     settings = key_of(prepared.standins.setting._replace(repairs=True, stamp="").text())
     ledger = Ledger()
-    old = stale.sort_out(survey, ledger, settings, request.fresh)
+    old = stale.sort_out(survey, ledger, settings, prepared.goal.machines, request.fresh)
     if not request.no_verify:
         results.judge_pending(old, prepared.goal.machines, survey, ledger)
-    build = _execute(prepared, old)
+    build = _execute(prepared, old, ledger)
     neighbours.tell_outer_run(prepared.outer_run, [*build.written, *build.of_inner_runs])
     # The entries are saved before the verdict too, since that may be interrupted.
     entries.add(build, settings, ledger)
@@ -92,24 +93,26 @@ def _check(command: Sequence[str]) -> None:
         raise ArchselError("missing-file", message, "for a shell's syntax, use sh -c")
 
 
-def _execute(prepared: Prepared, old: OldFiles) -> Build:
+def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger) -> Build:
     survey = prepared.survey
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory("", "archsel-", ignore_cleanup_errors=True)))
         folder = str(scratch / "records")
         os.mkdir(folder)
         started_ns = os.stat(folder).st_mtime_ns
-        command, variables = caches.for_uv(survey, cleanup)
-        variables |= caches.for_pip(scratch / "pip", survey) | caches.for_compilers(prepared.standins.file)
-        variables |= prepared.standins.variables | _defaults(prepared) | {RECORDS_VARIABLE: folder}
+        command, changes = caches.for_uv(survey, cleanup)
+        changes |= caches.reinstalling(stale.projects_of(old, ledger))
+        changes |= caches.for_pip(scratch / "pip", survey) | caches.for_compilers(prepared.standins.file)
+        changes |= prepared.standins.variables | _defaults(prepared) | {RECORDS_VARIABLE: folder}
+        changes = variables.sparing_defaults(changes, survey.defaults)
         hook.write_setting(folder, scratch, scratch / "pip", prepared.request)
-        neighbours.note_variables(folder, variables)
-        variables = os.environ | variables
+        neighbours.note_variables(folder, changes)
         cleanup.enter_context(neighbours.announced(folder))
-        with stale.set_back(old.stale - neighbours.written_by_other_runs(folder), old.unmoved):
-            status = execute.start(command, variables)
+        with times.set_back(old, neighbours.written_by_other_runs(folder), survey.tree.ninja_folders) as moves:
+            status = execute.start(command, os.environ | changes)
         calls = records.read(folder)
         after = tree.scan(survey.folders)
+        times.restore_copies(moves, after.binaries)
         of_inner_runs = neighbours.written_by_inner_runs(folder)
         of_others = {*of_inner_runs, *neighbours.written_by_other_runs(folder)}
         return Build(
@@ -117,7 +120,7 @@ def _execute(prepared: Prepared, old: OldFiles) -> Build:
             survey=survey,
             goal=prepared.goal,
             root=prepared.standins.root,
-            variables=variables,
+            variables=os.environ | changes,
             status=status,
             started_ns=started_ns,
             records=calls,

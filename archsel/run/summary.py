@@ -46,7 +46,7 @@ def _outcome(build: Build, verdict: Verdict | None) -> str:
         return f"built no device code for {gpus}"
     used = {target: machine for machine in machines if (target := coverage.chosen(made, machine.capability))}
     targets = f" ({names(sorted(used))})" if used else ""
-    releases = _releases(build)
+    releases = _releases(build, verdict)
     toolkits = listed(map(version_text, releases))
     needs = "it needs" if count == 1 else "they need"
     driver = _driver(list(used), machines, releases[-1])
@@ -54,10 +54,15 @@ def _outcome(build: Build, verdict: Verdict | None) -> str:
     return f"built {counted(count, 'file')} for {gpus}{targets} with CUDA {toolkits}; {needs} {driver}{unverified}"
 
 
-def _releases(build: Build) -> list[Pair]:
+def _releases(build: Build, verdict: Verdict | None) -> list[Pair]:
     """The toolkits that compiled. A build folder keeps that of the stand-in which it was configured with."""
     settings = map(setting.of_tree, {record.root for record in build.compiles})
-    return sorted({each.toolkit.release for each in settings if each}) or [build.goal.toolkit.release]
+    releases = {each.toolkit.release for each in settings if each}
+    makers = build.makers()
+    for file in verdict.files if verdict else ():
+        if file.toolkit and file.path in build.written and (file.path not in makers or not releases):
+            releases.add(file.toolkit)  # its nvcc may have bypassed the stand-in
+    return sorted(releases) or [build.goal.toolkit.release]
 
 
 def _driver(used: Sequence[Target], machines: Sequence[Machine], release: Pair) -> str:

@@ -23,6 +23,7 @@ ENTRY_VARIABLE = "ARCHSEL_RUN_ENTRY"
 INSIDE_VARIABLE = "ARCHSEL_RUN_INSIDE"  # set for the real nvcc, in case it is a wrapper that comes back through PATH
 ROOT_VARIABLE = "ARCHSEL_RUN_ROOT"  # where the preloaded library sends other toolkits' paths
 UV_CACHE_VARIABLE = "ARCHSEL_RUN_UV_CACHE"  # the cache that the run gave uv
+UV_REINSTALL_VARIABLE = "ARCHSEL_RUN_UV_REINSTALL"  # the packages that were built with other settings
 
 
 class Setting(NamedTuple):

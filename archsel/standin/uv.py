@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..process import relay
-from .setting import UV_CACHE_VARIABLE
+from .setting import UV_CACHE_VARIABLE, UV_REINSTALL_VARIABLE
 
 _OPTION = "--cache-dir"
 _PRIVATE_BUCKETS = ("sdists-", "built-wheels-", "builds-", "environments-")
@@ -20,9 +20,10 @@ _SLOTS = "archsel"  # inside the usual cache, since uv renames files from one bu
 
 
 def main(root: str, arguments: list[str]) -> NoReturn:
-    """The stand-in for uv, for a build that names a cache of its own."""
+    """The stand-in for uv, for a build that names a cache of its own, or has stale packages."""
     relay.die_of_ctrl_c()
     uv, *words = arguments
+    words = _reinstalling(words, os.environ.pop(UV_REINSTALL_VARIABLE, "").split())
     rest, named = without_cache_option(words)
     usual = named or os.environ.get("UV_CACHE_DIR")
     if not usual or usual == os.environ.get(UV_CACHE_VARIABLE) or words[:1] == ["cache"]:
@@ -31,6 +32,14 @@ def main(root: str, arguments: list[str]) -> NoReturn:
         os.environ["UV_CACHE_DIR"] = os.environ[UV_CACHE_VARIABLE] = str(private)
         status = relay.run([uv, *rest]).status
     relay.end_like(status)
+
+
+def _reinstalling(words: list[str], packages: Sequence[str]) -> list[str]:
+    """The arguments of a command that syncs a project, with these packages built again."""
+    place = next((index for index, word in enumerate(words) if not word.startswith("-")), None)
+    if place is None or words[place] not in ("sync", "run", "add"):
+        return words
+    return [*words[: place + 1], *(f"--reinstall-package={name}" for name in packages), *words[place + 1 :]]
 
 
 def without_cache_option(words: Sequence[str]) -> tuple[list[str], str | None]:

@@ -98,7 +98,7 @@ def _copy(compiler: Path, tree: Path) -> str:
 def without_nvcc(root: Path, tree: Path) -> None:
     """All of the toolkit at `root` but its compiler."""
     for path in root.iterdir():
-        if path.name != "bin" and (path.name not in ("include", "lib64") or _has_cuda(path)):
+        if path.name not in ("bin", "lib64") and (path.name != "include" or _has_cuda(path)):
             _link(tree / path.name, path)
     for name in _PROGRAMS.split():
         if (root / "bin" / name).exists():
@@ -106,7 +106,10 @@ def without_nvcc(root: Path, tree: Path) -> None:
     for name, inner in (("include", "include"), ("lib64", "lib")):  # conda keeps these under targets/
         options = [root / name, *root.glob(f"targets/{os.uname().machine}*/{inner}"), *root.glob(f"targets/*/{inner}")]
         if found := next(filter(_has_cuda, options), None):
-            _link(tree / name, found)
+            if name == "include":
+                _link(tree / name, found)
+            for library in found.iterdir() if name == "lib64" else ():  # `find` does not follow a link to a folder
+                _link(tree / name / library.name, library)
             if not (root / "targets").exists():  # Meson looks nowhere else
                 _link(tree / _own_target() / inner, found)
 

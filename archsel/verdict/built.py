@@ -13,7 +13,7 @@ from ..binary.walk import Reading, walk_files
 from ..cuda import coverage
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
-from ..cuda.targets import Target, are_specific
+from ..cuda.targets import Pair, Target, are_specific
 from .faults import is_cudas_or_torchs
 from .kernels import FileAssessment, Kernels
 from .loading import is_of_cuda_or_torch
@@ -30,6 +30,7 @@ class BuiltFile(NamedTuple):
     targets: frozenset[Target]
     assessments: Mapping[Machine, FileAssessment]
     is_optional: bool  # a program picks among such code by itself, as among cubins that it holds as data
+    toolkit: Pair | None  # the newest that built a part of it
 
     def runs_on(self, machine: Machine) -> bool:
         """Whether any of its kernels do."""
@@ -63,9 +64,8 @@ def examine(path: str, kind: Kind, machines: Sequence[Machine]) -> Iterator[Buil
             continue
         kernels = Kernels(found)
         assessments = {machine: kernels.assess(machine) for machine in machines}
-        yield BuiltFile(
-            found.path, path, kernels.targets, assessments, is_optional=kernels.is_pool and kind != Kind.IMAGE
-        )
+        is_optional = kernels.is_pool and kind != Kind.IMAGE
+        yield BuiltFile(found.path, path, kernels.targets, assessments, is_optional, found.toolkit)
 
 
 def target_sets(paths: Iterable[str]) -> set[frozenset[Target]]:

@@ -1,22 +1,22 @@
-"""Finds the files that a build would take for up to date, though they are not, and makes it build them again."""
+"""Finds the files that a build would take for up to date, though they are not."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from ...binary.linkage import Kind, kind_of, linkage_of
+from ...cuda.machines import Machine
 from ...standin.files import torch_at
-from ...verdict.built import uses_cuda_or_torch
-from ..ledger import FAILED, Entry, Ledger
-from ..survey import git
+from ...verdict import built
+from ..ledger import FAILED, Entry, Ledger, machines_key
 from ..survey.project import Survey
 from ..survey.tree import Identity, identity_of
 
-_SECOND = 1_000_000_000
+_PYTHON_MODULE = r".*\.(cpython-[^/]*|abi3)\.so"
 
 
 class OldFiles(NamedTuple):
@@ -28,7 +28,7 @@ class OldFiles(NamedTuple):
     unmoved: set[str]  # those stale ones whose time was not archsel's to set back
 
 
-def sort_out(survey: Survey, ledger: Ledger, settings: str, is_fresh: bool) -> OldFiles:
+def sort_out(survey: Survey, ledger: Ledger, settings: str, machines: Sequence[Machine], is_fresh: bool) -> OldFiles:
     """Tell the files that this run may keep from those that it must build again. With `is_fresh`, it keeps none."""
     old = OldFiles(dict(survey.tree.binaries), {}, set(), set())
     for folder in survey.built_folders:
@@ -47,54 +47,52 @@ def sort_out(survey: Survey, ledger: Ledger, settings: str, is_fresh: bool) -> O
             old.stale.add(path)
         elif entry.settings == settings:
             old.current[path] = entry
-        elif entry.settings or entry.uses_cuda:
+        elif entry.settings or (entry.uses_cuda and not _is_a_fitting_input(path, entry, survey, machines, ledger)):
             old.stale.add(path)
     return old
-
-
-@contextmanager
-def set_back(paths: Collection[str], unmoved: set[str]) -> Iterator[None]:
-    """Make these files older than their sources. Those that the command does not write get their times back.
-
-    One that git tracks, or that has another owner or several links, is left alone and added to `unmoved`.
-    """
-    changed: dict[str, tuple[os.stat_result, int]] = {}
-    unmoved.update(paths)
-    try:
-        for path in sorted(set(paths) - git.tracked(paths)):
-            with suppress(OSError):
-                status, kind = os.stat(path), kind_of(path)
-                if kind and status.st_uid == os.geteuid() and status.st_nlink == 1:
-                    changed[path] = status, _early_time(kind)
-                    os.utime(path, ns=(status.st_atime_ns, _early_time(kind)))
-                    unmoved.remove(path)
-        yield
-    finally:
-        _restore(changed)
-
-
-def _restore(changed: Mapping[str, tuple[os.stat_result, int]]) -> None:
-    for path, (before, early) in changed.items():
-        with suppress(OSError):
-            if os.stat(path).st_mtime_ns == early:
-                os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-
-
-def _early_time(kind: Kind) -> int:
-    """A time in the first minute of 1970. A program is older still than its objects, which may have no source."""
-    later_kinds = len(Kind) - list(Kind).index(kind)
-    return later_kinds * 2 * _SECOND
 
 
 def _look_at(path: str, identity: Identity, ledger: Ledger) -> Entry:
     """The entry of a file that no run built. It is kept, so that the next run need not open the file."""
     linkage = linkage_of(path)
-    entry = Entry(*identity, uses_cuda=bool(linkage and uses_cuda_or_torch(linkage)))
+    entry = Entry(*identity, uses_cuda=bool(linkage and built.uses_cuda_or_torch(linkage)))
     if linkage:
         ledger.put(path, entry)
     return entry
 
 
+def _is_a_fitting_input(path: str, entry: Entry, survey: Survey, machines: Sequence[Machine], ledger: Ledger) -> bool:
+    """Whether it is a library or an image that has no source here, and runs on the machines."""
+    kind = kind_of(path)
+    if kind not in (Kind.IMAGE, Kind.ARCHIVE, Kind.LIBRARY) or re.fullmatch(_PYTHON_MODULE, path):
+        return False
+    if survey.has_source_of(path):
+        return False
+    if entry.passed_for != machines_key(machines):
+        if built.shortfalls(list(built.examine(path, kind, machines)), machines, False, {}):
+            return False
+        ledger.put(path, entry._replace(passed_for=machines_key(machines)))
+    return True
+
+
 def _torch_version(folder: str) -> str:
     torch = torch_at(folder)
     return torch.version if torch else ""
+
+
+def projects_of(old: OldFiles, ledger: Ledger) -> set[str]:
+    """The folders of the Python projects that hold what a run built with other settings."""
+    folders = set()
+    for path in old.stale:
+        entry = ledger.get(path, old.identities[path])
+        if entry and entry.settings:
+            folders.add(os.path.dirname(path))
+    return set(filter(None, map(_project_around, folders)))
+
+
+def _project_around(folder: str) -> str:
+    while folder.strip("/"):
+        if any(os.path.isfile(f"{folder}/{name}") for name in ("pyproject.toml", "setup.py")):
+            return folder
+        folder = os.path.dirname(folder)
+    return ""

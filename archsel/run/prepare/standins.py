@@ -12,7 +12,7 @@ from ... import __version__
 from ...cuda.targets import Target, version_text
 from ...diagnostics import ArchselError
 from ...host.files import write_if_changed
-from ...host.folders import lasting
+from ...host.folders import lasting, standin_root
 from ...probe import cub
 from ...process.children import run
 from ...standin import scripts, setting
@@ -20,6 +20,7 @@ from ...standin.setting import Setting
 from ...toolchain import layout
 from ..ledger import key_of
 from ..request import Request
+from ..survey.project import Survey
 from . import hook, hosts, preload, variables
 from .goal import Goal
 
@@ -33,20 +34,24 @@ class StandIns(NamedTuple):
     variables: dict[str, str]  # that lead a build to them
 
 
-def install(goal: Goal, request: Request, forms: Sequence[Target]) -> StandIns:
-    """Write the stand-ins, and see that they start. `forms` holds the project's own `a` and `f` defaults.
+def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
+    """Write the stand-ins, and see that they start.
 
     A build may cache their path, so the tree is kept, under a name for this plan.
     """
     try:
-        chosen = _setting(goal, request, forms)
-        root = _write_tree(chosen)
+        chosen = _setting(goal, request, survey.specific_defaults)
+        root = _write_tree(chosen, _cached_root(chosen, survey))
     except OSError as error:
         message = f"cannot set up the stand-in for nvcc: {error}"
         raise ArchselError("cannot-write", message, "point XDG_DATA_HOME at a folder that you can write") from None
     file = root / "runs" / f"{key_of(chosen.text())}.json"
     write_if_changed(file, chosen.text())
-    found = variables.finding(root) | hosts.install(root, chosen.ccbin) | variables.lists(chosen.listed)
+    found = (
+        variables.finding(root)
+        | hosts.install(root, chosen.ccbin)
+        | variables.lists(chosen.listed, survey.texts.values())
+    )
     found[setting.SETTING_VARIABLE] = str(file)
     found[setting.PYTHON_VARIABLE] = sys.executable
     found[setting.ENTRY_VARIABLE] = setting.ENTRY
@@ -64,13 +69,24 @@ def install(goal: Goal, request: Request, forms: Sequence[Target]) -> StandIns:
     return StandIns(str(root), chosen, file, found)
 
 
-def _write_tree(chosen: Setting) -> Path:
+def _cached_root(chosen: Setting, survey: Survey) -> str | None:
+    """The stand-ins that a CMake folder has for this toolkit. Given another path, CMake would drop its whole cache."""
+    for folder in survey.cmake_folders:
+        root = standin_root(folder.nvcc)
+        cached = setting.of_tree(root) if root else None
+        if cached and (cached.program, cached.ccbin) == (chosen.program, chosen.ccbin):
+            return root
+    return None
+
+
+def _write_tree(chosen: Setting, cached: str | None) -> Path:
     own = chosen._replace(repairs=True, intercept=False, stamp="")  # a path that changed would rebuild all
-    root = lasting("run", own.text(), sys.executable, setting.ENTRY)
+    root = Path(cached) if cached else lasting("run", own.text(), sys.executable, setting.ENTRY)
     layout.without_nvcc(Path(chosen.program).parent.parent, root)
     if not os.path.lexists(root / "version.txt"):  # Meson would look for the version in a header, but not through links
         write_if_changed(root / "version.txt", f"CUDA Version {version_text(chosen.toolkit.release)}.0\n")
-    write_if_changed(root / setting.FILE, own.text())
+    if not cached:
+        write_if_changed(root / setting.FILE, own.text())
     write_if_changed(root / "bin" / "nvcc", scripts.for_nvcc(root), mode=0o755)
     hook.install(root / "python")
     return root

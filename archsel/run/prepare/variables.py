@@ -3,23 +3,36 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ...cuda import coverage, pytorch
 from ...cuda.targets import Arch, Target, Toolkit, machine_code, ptx
 from ...plan.formats import FORMATS, spec_text, with_machine_code
 
-OF_THE_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_BIN_PATH", "CUDAToolkit_ROOT")
+OF_THE_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 OF_NVCC = ("NVCC", "CUDACXX", "CUDA_NVCC_EXECUTABLE")
+_SEARCH_PATHS = ("PYTHONPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
+_AS_NUMBERS = r"(?i)\b(list\s*\(\s*GET|foreach|math|string|\w+_definitions)\b[^)]*CMAKE_CUDA_ARCHITECTURES"
 
 
 def finding(root: Path) -> dict[str, str]:
     """Every way that builds look for nvcc, but PATH."""
-    variables = dict.fromkeys(OF_THE_TOOLKIT, str(root))
+    variables = dict.fromkeys(OF_THE_TOOLKIT, str(root)) | {"CUDA_BIN_PATH": str(root / "bin")}
     for name in (*OF_NVCC, *filter(os.environ.get, ["PYTORCH_NVCC"])):
         variables[name] = with_compiler(os.environ.get(name, ""), str(root / "bin" / "nvcc"))
     return variables
+
+
+def sparing_defaults(variables: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
+    """The variables without those that would hide a project's default which holds more than a toolkit's path."""
+    return {name: value for name, value in variables.items() if not hides_default(name, defaults.get(name, ""))}
+
+
+def hides_default(name: str, default: str) -> bool:
+    has_more = name in _SEARCH_PATHS or (name in OF_NVCC and " " in default)
+    return bool(default) and has_more and name not in os.environ
 
 
 def appended(path: str | Path, *names: str) -> dict[str, str]:
@@ -47,9 +60,12 @@ def listable(targets: Iterable[Target], toolkit: Toolkit) -> list[Target]:
     return with_machine_code([_sayable(target, toolkit) for target in targets])
 
 
-def lists(targets: Collection[Target]) -> dict[str, str]:
-    """The variables by which projects skip whole kernels."""
-    return {"TORCH_CUDA_ARCH_LIST": spec_text(targets), "CUDAARCHS": FORMATS["cmake"](dict.fromkeys(targets, ()))[0]}
+def lists(targets: Collection[Target], texts: Collection[str]) -> dict[str, str]:
+    """The variables by which projects skip whole kernels. `texts` are the project's build files."""
+    for_cmake = FORMATS["cmake"](dict.fromkeys(targets, ()))[0]
+    if any("CMAKE_CUDA_ARCH" in text and re.search(_AS_NUMBERS, text) and "-real" not in text for text in texts):
+        for_cmake = ";".join(dict.fromkeys(str(target.arch) for target in targets))
+    return {"TORCH_CUDA_ARCH_LIST": spec_text(targets), "CUDAARCHS": for_cmake}
 
 
 def _sayable(target: Target, toolkit: Toolkit) -> Target:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from ...standin.files import read_text
 
 CACHE = "CMakeCache.txt"
+_PRESET_FILES = ("CMakePresets.json", "CMakeUserPresets.json")
 _NVCC_ENTRIES = ("CMAKE_CUDA_COMPILER", "CUDA_NVCC_EXECUTABLE", "CUDAToolkit_NVCC_EXECUTABLE")
 
 
@@ -39,6 +42,26 @@ class CMakeFolder(NamedTuple):
 def at(folder: str) -> CMakeFolder | None:
     text = read_text(os.path.join(folder, CACHE))
     return CMakeFolder(folder, dict(re.findall(r"(?m)^(\w+):\w+=(.*)", text))) if text else None
+
+
+def of_preset(name: str, source: str) -> str:
+    """The build folder of a preset of any kind; empty if the project's own two files do not tell."""
+    presets: dict[str, dict[str, Any]] = {}
+    for file in _PRESET_FILES:
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            lists = json.loads(read_text(os.path.join(source, file)))
+            for preset in [*lists.get("buildPresets", []), *lists.get("configurePresets", [])]:
+                presets[preset["name"]] = presets.get(preset["name"], {}) | preset
+    name = presets.get(name, {}).get("configurePreset", name)
+    lineage = [name]
+    for each in lineage:
+        preset = presets.get(each, {})
+        if folder := preset.get("binaryDir"):
+            folder = folder.replace("${sourceDir}", source).replace("${presetName}", name)
+            return "" if "$" in folder else os.path.realpath(os.path.join(source, folder))
+        parents = preset.get("inherits", [])
+        lineage += [parent for parent in ([parents] if isinstance(parents, str) else parents) if parent not in lineage]
+    return ""
 
 
 def holding(folder: str) -> CMakeFolder | None:

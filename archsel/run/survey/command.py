@@ -44,6 +44,18 @@ class Step(NamedTuple):
     def is_pythonic(self) -> bool:
         return self.tool in (Tool.PIP, Tool.UV, Tool.PYTHON)
 
+    @property
+    def builds_all(self) -> bool:
+        """Whether it is a build tool that was given no target of its own."""
+        if self.tool == Tool.CMAKE:
+            return "--build" in self.arguments and not self.values("--target", "-t")
+        if self.tool == Tool.UV:
+            return not {"sync", "run"}.isdisjoint(self.arguments[:2])
+        with_values = {*self.values("-C", "--directory", "-f", "--file", "-j", "-l"), "all", "install", "compile"}
+        has_goals = any(re.fullmatch("[^-=][^=]*", word) and word not in with_values for word in self.arguments)
+        only_asks = not {"-n", "-q", "-t", "--dry-run", "--version", "--help"}.isdisjoint(self.arguments)
+        return self.tool in (Tool.MAKE, Tool.MESON) and not has_goals and not only_asks
+
     def values(self, *flags: str) -> list[str]:
         """The values of these options, in any of the usual spellings."""
         found = []

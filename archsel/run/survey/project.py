@@ -19,6 +19,9 @@ from .command import Step, Tool, steps_of
 TOOLKIT_PATH = r"""(?: /usr/local | /opt ) /cuda (?: -[0-9.]+ )? (?![\w-])
     | (?<![\w})$.~"]) /[\w./-]* /bin/nvcc \b"""
 
+_DEFAULT = r"""\b(\w+) [ \t]* \?= ([^\n\#]+) | \$\{(\w+) :?[-=] ([^\n}]+)
+    | ifndef [ ]+ (\w+) \s+ (?:export[ ]+)? \5 [ \t]* :?= ([^\n\#]+)"""
+
 _MOST_BUILD_FILES = 500  # that are read
 _NATIVE = (Tool.MAKE, Tool.CMAKE, Tool.MESON, Tool.COMPILER)
 _PYTHONS_FILES = ("setup.py", "pyproject.toml")
@@ -43,6 +46,11 @@ class Survey:
     def builds(self, path: str) -> bool:
         """Whether this file lies in a folder that the command builds."""
         return path.startswith(self._built_prefixes)
+
+    def has_source_of(self, path: str) -> bool:
+        """Whether a .cu file has this binary's name, as k.cu has that of k.o or libk.so."""
+        stem = os.path.basename(path).partition(".")[0]
+        return stem in self._cuda_stems or stem.removeprefix("lib") in self._cuda_stems
 
     def shown(self, path: str) -> str:
         """A path as the user would write it."""
@@ -101,6 +109,20 @@ class Survey:
         return [target for text in texts for target in specific_defaults(text)]
 
     @cached_property
+    def defaults(self) -> dict[str, str]:
+        """The variables that a Makefile or a script sets only where they are unset, and to what."""
+        found = {}
+        for text in self.texts.values():
+            for default in re.finditer(_DEFAULT, text, re.VERBOSE):
+                name, value = filter(None, default.groups())
+                found[name] = value.strip()
+        return found
+
+    @cached_property
+    def _cuda_stems(self) -> set[str]:
+        return {os.path.basename(source).partition(".")[0] for source in self.tree.cuda_sources}
+
+    @cached_property
     def _built_prefixes(self) -> tuple[str, ...]:
         return tuple(os.path.join(folder, "") for folder in self.built_folders)
 
@@ -119,7 +141,8 @@ def _built_by(step: Step) -> list[str]:
         return [step.path(os.path.join(".", *step.values("-C", "--directory")))]
     if step.tool == Tool.CMAKE:
         configured = [folder for folder in _named_folders(step) if cmake.at(folder)]
-        return [] if "-E" in step.arguments else step.paths("-B") or configured or [step.folder]
+        of_preset = [folder for name in step.values("--preset") if (folder := cmake.of_preset(name, step.folder))]
+        return [] if "-E" in step.arguments else step.paths("-B") or configured or of_preset or [step.folder]
     if step.tool == Tool.MESON:
         return step.paths("-C") or [step.folder]
     if installs.is_in_a_uv_project(step):
@@ -134,8 +157,10 @@ def _built_by(step: Step) -> list[str]:
 def _written_by(step: Step) -> list[str]:
     if step.tool == Tool.COMPILER:
         return [step.folder, *map(os.path.dirname, step.paths("-o"))]
+    if step.tool == Tool.MAKE:  # as `make -C src` may write ../bin/app
+        return [step.folder] if _built_by(step)[0].startswith(step.folder) else []
     if step.tool == Tool.CMAKE:
-        return step.paths("--build", "--prefix")
+        return [folder for folder in step.paths("--build", "--prefix") if not folder.endswith("/--preset")]
     if installs.verb(step):
         default = [step.folder] if installs.verb(step) == "wheel" else []
         return step.paths(*_OUTPUT_OPTIONS) or default

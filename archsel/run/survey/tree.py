@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 MOST_ENTRIES = 300_000  # that are looked at, since the folder could be anything
 
+NINJA_LOG = ".ninja_log"
 BUILD_FILE = r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|meson\.build|pyproject\.toml|.*\.(mk|sh|cmake)|(setup|build).*\.py"
 _BUILT = re.compile(r".*\.(o|obj|a|so(\.[0-9.]+)?|cubin|fatbin|ptx|whl)")
 _NEVER_BUILT = frozenset(
@@ -38,6 +39,7 @@ class Tree:
         self.build_files: list[str] = []
         self.cuda_sources: list[str] = []
         self.environments: list[str] = []  # Python's prefixes, and folders that packages were installed into
+        self.ninja_folders: list[str] = []
         self.entries = 0
 
     @property
@@ -71,6 +73,8 @@ def scan(folders: Iterable[str]) -> Tree:
         is_toolkit, is_uvs_cache = {"nvvm", "bin"} <= names, {"CACHEDIR.TAG", ".lock"} <= names
         if folder not in tops and (is_environment or is_toolkit or is_uvs_cache):
             continue
+        if NINJA_LOG in names:
+            tree.ninja_folders.append(folder)
         for entry in entries:
             if entry.is_file(follow_symlinks=False):
                 _add_file(entry, tree)

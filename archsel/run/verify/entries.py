@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from ..build import Build
-from ..ledger import FAILED, Entry, Ledger
+from ..ledger import FAILED, Entry, Ledger, machines_key
 from .mixing import mixed_links
-from .results import Verdict, machines_key
+from .results import Verdict
 
 
 def add(build: Build, settings: str, ledger: Ledger) -> None:

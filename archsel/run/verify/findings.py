@@ -51,7 +51,9 @@ def of_mixing(mixed: Sequence[MixedLink], build: Build) -> list[Diagnostic]:
         message = f"{output} joins {part}, which was built for {each.part_was_for}, to {each.link_was_for}"
         maker = build.makers().get(each.part)
         help: Help = f"remove {part}, or build it again under `archsel run`"
-        if each.link.foreign or (maker and maker.foreign):
+        if not each.link:
+            help = "its link bypassed archsel, so give it the libraries of the toolkit that compiled it"
+        elif each.link.foreign or (maker and maker.foreign):
             help = remedies.intercepting(build)
         elif maker:
             help = remedies.for_a_cached_toolkit(build) or "build all its parts with one toolkit and one torch"
@@ -97,7 +99,7 @@ def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> 
     if are_specific(has) and not coverage.chosen(has, machine.capability):
         return "that code is written for other GPUs, and the build has nothing else; build it for one of those"
     if path in left_over:
-        return "it is from an earlier build, and the command did not build it again; remove it, or clean the build"
+        return "it is from an earlier build, and the command did not build it again; clean the build"
     if coverage.chosen(has, machine.capability) and (remedy := remedies.for_a_cached_toolkit(build)):
         return remedy
     if culprits := _unfit_parts(shortfall, build):
@@ -106,9 +108,13 @@ def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> 
     maker = makers.get(path)
     if maker and maker.compiles and set(maker.before) == set(maker.after):
         return "the project names that target for this one image, so give it the GPU's in the project's own settings"
+    if maker and maker.compiles and len(maker.after) == 1 and len(build.goal.wanted.own) > 1:
+        return "that file holds a single image, so build for one kind of GPU at a time"
     is_named = any(os.path.basename(output) == os.path.basename(path) for output in (*makers, *build.written))
     if not is_named and shortfall.file.on_disk == path:
         return "the results need this library, so build it under `archsel run` too, or get one for this GPU"
+    if build.calls and not build.compiles and not any(project.absolute_paths(build)):
+        return "that code is likely from an earlier build, as through a generated header; clean the build"
     if not build.request.intercept:
         named = next(project.absolute_paths(build), None)
         bypass = f"{named[0] or 'the command'} names {named[1]}" if named else "likely, nvcc is named by its path"

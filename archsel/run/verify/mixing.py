@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ...binary.dynamic import dynamic_of
 from ...binary.linkage import Kind, linkage_of
 from ...standin.records import Record
-from ...verdict.built import uses_cuda_or_torch
+from ...verdict.built import BuiltFile, uses_cuda_or_torch
 from ..build import Build
 from ..ledger import Ledger
 from ..survey.tree import identity_of
@@ -15,7 +17,7 @@ from ..survey.tree import identity_of
 
 class MixedLink(NamedTuple):
     output: str
-    link: Record
+    link: Record | None  # None if it bypassed the stand-ins
     part: str  # the object or archive that differs
     is_of_torch: bool
     part_was_for: str  # such as "CUDA 13"
@@ -27,6 +29,19 @@ def mixed_links(build: Build, ledger: Ledger) -> Iterator[MixedLink]:
     for output, link in build.makers().items():
         if link.links and output in build.written and (mixed := next(_differing(output, link, ledger), None)):
             yield mixed
+
+
+def mixed_without_a_record(files: Iterable[BuiltFile], build: Build) -> Iterator[MixedLink]:
+    """Yield the results of unseen links whose kernels are from another CUDA than the runtime that they load."""
+    makers = build.makers()
+    for file in files:
+        if file.path in makers or file.path not in build.written or file.is_optional or not file.toolkit:
+            continue
+        dynamic = dynamic_of(file.path)
+        for name in dynamic.needed if dynamic else ():
+            runtime = re.fullmatch(r"libcudart\.so\.([0-9]+).*", name)
+            if runtime and int(runtime[1]) != file.toolkit[0]:
+                yield MixedLink(file.path, None, "device code", False, f"CUDA {file.toolkit[0]}", f"CUDA {runtime[1]}")
 
 
 def _differing(output: str, link: Record, ledger: Ledger) -> Iterator[MixedLink]:

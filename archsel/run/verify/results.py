@@ -16,13 +16,13 @@ from ...verdict.built import BuiltFile
 from ...verdict.faults import Fault
 from ...verdict.names import is_nvidias
 from ..build import Build
-from ..ledger import Ledger, key_of
+from ..ledger import Ledger, machines_key
 from ..prepare.stale import OldFiles
 from ..survey.project import Survey
 from . import findings, installed
 from .leftovers import results_left_over
 from .loads import Loads, fault_of
-from .mixing import mixed_links
+from .mixing import mixed_links, mixed_without_a_record
 
 
 class Verdict(NamedTuple):
@@ -35,10 +35,6 @@ class Verdict(NamedTuple):
     @property
     def has_failed(self) -> bool:
         return any(note.severity == "error" for note in self.notes)
-
-
-def machines_key(machines: Iterable[Machine]) -> str:
-    return key_of([(machine.capability, machine.driver) for machine in machines])
 
 
 def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
@@ -67,7 +63,7 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     files += _examine(_linked_libraries(kinds, makers, loads), machines, names)
     up_to_date = [path for path, entry in old.current.items() if entry.runs and path not in build.written]
     shortfalls = built.shortfalls(files, machines, bool(up_to_date), _nvidias_targets(files, makers))
-    mixed = list(mixed_links(build, ledger))
+    mixed = [*mixed_links(build, ledger), *mixed_without_a_record(files, build)]
     notes += findings.of_shortfalls(shortfalls, build, left_over)
     notes += findings.of_faults(faults, build)
     notes += findings.of_mixing(mixed, build)
