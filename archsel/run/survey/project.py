@@ -130,7 +130,7 @@ class Survey:
         yield from (folder.source for folder in self.cmake_folders)
         for step in self.steps:
             if step.tool == Tool.CMAKE:
-                yield from [*step.paths("-S"), *_named_folders(step)]
+                yield from step.paths("-S") or [*_named_folders(step), step.folder]
 
 
 def _built_by(step: Step) -> list[str]:

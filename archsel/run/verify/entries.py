@@ -25,8 +25,8 @@ def add(build: Build, settings: str, ledger: Ledger) -> None:
         else:
             entry = entry._replace(cuda=usual_cuda)
         ledger.put(path, entry)
-        if not build.survey.builds(path) or path not in build.tree.binaries:
-            for folder in build.survey.built_folders:
+        for folder in build.survey.built_folders:
+            if not path.startswith(f"{folder}/") or path not in build.tree.binaries:
                 ledger.add_elsewhere(folder, os.path.dirname(path))
     for mixed in mixed_links(build, ledger):  # only the records show this, and they are soon gone
         _change(build, mixed.output, ledger, FAILED)

@@ -1,0 +1,112 @@
+"""Old files in builds that do not simply go by a source's time."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from building import KERNEL, MAKEFILE, build, errors, held, packaged
+from support import ARCHSEL, NVCC, eventually, run, write
+
+pytestmark = pytest.mark.slow
+
+CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(k {})\n"
+A100 = ["compute_80", "sm_80"]
+
+
+@pytest.fixture(autouse=True)
+def project():
+    write("k.cu", KERNEL)
+
+
+def test_a_result_behind_a_stamp_and_outside_the_build_folder():
+    write("sub/k.cu", KERNEL + "int main() {}")
+    write("sub/Makefile", "app: k.cu\n\tnvcc k.cu -o app\n")
+    outer = 'SOURCE_DIR ${CMAKE_SOURCE_DIR}/sub BUILD_IN_SOURCE 1 CONFIGURE_COMMAND "" INSTALL_COMMAND ""'
+    write("CMakeLists.txt", CMAKE.format("NONE") + f"include(ExternalProject)\nExternalProject_Add(s {outer})\n")
+    build("H100", "cmake -B b && cmake --build b")
+    assert errors(build("A100", "cmake", "--build", "b", expect=1)) == ["no-kernel-image"]
+
+
+def test_a_custom_command_under_ninja():
+    command = "add_custom_command(OUTPUT k.o COMMAND nvcc -c ../k.cu DEPENDS k.cu)\n"
+    write("CMakeLists.txt", CMAKE.format("NONE") + command + "add_custom_target(k ALL DEPENDS k.o)\n")
+    build("H100", "cmake -B b -G Ninja && cmake --build b")
+    build("A100", "cmake", "--build", "b")
+    assert held("b/k.o") == A100
+
+
+def test_the_folder_of_a_cmake_preset():
+    presets = '{"version": 3, "configurePresets": [{"name": "p", "binaryDir": "${sourceDir}/../out"}]}'
+    write("src/CMakePresets.json", presets)
+    write("src/CMakeLists.txt", CMAKE.format("CUDA") + "add_library(k ../k.cu)\n")
+    for gpu in ("H100", "A100"):
+        build(gpu, "cmake --preset p && cmake --build ../out", cwd="src")
+    assert held("out/libk.a") == A100
+
+
+def test_a_second_gpu_keeps_cmakes_cache():
+    write("CMakeLists.txt", CMAKE.format("CUDA") + "add_library(k k.cu)\n")
+    for gpu in ("H100", "A100"):
+        build(gpu, "cmake -B b -DOWN=kept -DCMAKE_CUDA_COMPILER=$(command -v nvcc) && cmake --build b")
+    assert "OWN:UNINITIALIZED=kept" in Path("b/CMakeCache.txt").read_text()
+    assert held("b/libk.a") == A100
+
+
+def test_a_newer_shipped_library_is_still_linked_again():
+    write("m.cpp", "int f();\nint main() { return f(); }")
+    write("Makefile", "app: m.cpp libv.a\n\tnvcc m.cpp libv.a -o app\n")
+    for status in (3, 0):
+        source = write("/".join([os.getcwd() + "-vendor", "impl.cu"]), KERNEL + f"int f() {{ return {status}; }}")
+        run(NVCC, "-arch=sm_80", "-lib", source, "-o", "libv.a")
+        build("A100", "make")
+        run("./app", expect=status)
+
+
+def test_a_copy_does_not_keep_a_time_that_was_set_back():
+    write("Makefile", MAKEFILE)
+    build("H100", "make")
+    built_at = os.stat("k.o").st_mtime_ns
+    build("A100", "cp -p k.o copy.o", expect=None)
+    assert os.stat("copy.o").st_mtime_ns == built_at
+
+
+def test_the_next_run_gives_back_the_times_of_one_that_was_killed():
+    write("p/k.cu", KERNEL)
+    write("p/Makefile", MAKEFILE)
+    build("H100", "make", cwd="p")
+    built_at = os.stat("p/k.o").st_mtime_ns
+    command = [*ARCHSEL, "run", "--gpu", "A100", "sh", "-c", "make -q; touch started; sleep 600"]
+    with subprocess.Popen(command, cwd="p", start_new_session=True) as process:
+        eventually(Path("p/started").exists)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert os.stat("p/k.o").st_mtime_ns < built_at
+    build("A100", "true")
+    assert os.stat("p/k.o").st_mtime_ns == built_at
+
+
+def test_uv_sync_builds_its_project_again():
+    packaged(".")
+    write("backend.py", Path("backend.py").read_text() + "build_editable = build_wheel\n")
+    for gpu in ("H100", "A100"):
+        build(gpu, "uv", "sync", "--offline")
+    assert held(next(Path(".venv").glob("lib/*/site-packages/kern/k.o"))) == A100
+
+
+def test_a_makefiles_default_with_flags_is_not_hidden():
+    write("k.cu", KERNEL + "static_assert(OWN);")
+    write("Makefile", "NVCC ?= nvcc -DOWN=1\nk.o: k.cu\n\t$(NVCC) -c k.cu\n")
+    build("A100", "make")
+    assert held("k.o") == A100
+
+
+def test_a_project_that_reads_its_architectures_as_numbers():
+    number = 'list(GET CMAKE_CUDA_ARCHITECTURES 0 first)\nmath(EXPR arch "${first} * 10")\nmessage("arch ${arch}")\n'
+    write("CMakeLists.txt", CMAKE.format("CUDA") + number)
+    assert "arch 800" in build("A100", "cmake", "-B", "b")
+
+
+def test_the_images_that_nvcc_keeps_are_no_results():
+    build("A100", "nvcc", "--keep", "-c", "k.cu", options=["--gpu", "H100"])
+    assert len(list(Path().glob("*.cubin"))) == 2
