@@ -21,7 +21,11 @@ from .output import remark, voice
 @click.option("--cuda", metavar="VERSION", help="The toolkit to use, such as 12.8, or 12 for the best 12.x.")
 @options.download
 @options.libraries
-@click.option("--intercept", is_flag=True, help="Also catch a build that names nvcc or its folder by an absolute path.")
+@click.option(
+    "--intercept/--no-intercept",
+    default=None,
+    help="Catch absolute paths of nvcc and its folder. Default: if the project's files have one.",
+)
 @click.option("--fresh", is_flag=True, help="Build everything again, and use no old object.")
 @click.option("--no-repair", is_flag=True, help="Leave a call that fails as it is.")
 @click.option("--no-verify", is_flag=True, help="Do not judge whether the results load and run.")
@@ -36,7 +40,7 @@ def command(words: list[str], **arguments: Any) -> None:
 
     \b
     Examples:
-      archsel run --download -- pip install --no-build-isolation .
+      archsel run --download -- pip install .
       archsel run --gpu "RTX 5090" -- make
     """
     try:
@@ -55,8 +59,9 @@ def command(words: list[str], **arguments: Any) -> None:
 def _build(request: Request) -> int:
     with voice() as speaking:
         prepared = prepare(request, speaking)
-    remark(*prepared.goal.notes)
-    finished = run(prepared)
+        speaking.show("")
+        remark(*prepared.fitting.goal.notes)
+        finished = run(prepared, speaking)
     for line in finished.summary:
         click.echo(line, err=True)
     remark(*finished.notes)

@@ -1,8 +1,9 @@
-"""The libraries that come with a full toolkit, and that a small one lacks."""
+"""The libraries that a small toolkit lacks: those of a full one, and cuDNN and NCCL."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..diagnostics import ArchselError, one_of
@@ -13,18 +14,24 @@ class Library(NamedTuple):
     package: str  # on conda-forge
     header: str  # a toolkit that has this has the library
     files: str  # a pattern for the start of its headers, and of its names after -l
+    includes: tuple[str, ...] = ()  # the libraries whose headers its own include
+    is_apart: bool = False  # no toolkit of NVIDIA's has it, so `all` leaves it out
 
 
 LIBRARIES = {
     "cublas": Library("cuBLAS", "libcublas-dev", "cublas_v2.h", "cublas|nvblas"),
     "cufft": Library("cuFFT", "libcufft-dev", "cufft.h", "cufft|cudalibxt"),
     "curand": Library("cuRAND", "libcurand-dev", "curand.h", "curand"),
-    "cusolver": Library("cuSOLVER", "libcusolver-dev", "cusolverDn.h", "cusolver"),
+    "cusolver": Library("cuSOLVER", "libcusolver-dev", "cusolverDn.h", "cusolver", includes=("cublas", "cusparse")),
     "cusparse": Library("cuSPARSE", "libcusparse-dev", "cusparse.h", r"cusparse(?!Lt)"),
     "npp": Library("NPP", "libnpp-dev", "npp.h", "npp"),
     "nvrtc": Library("NVRTC", "cuda-nvrtc-dev", "nvrtc.h", "nvrtc"),
     "nvtx": Library("NVTX", "cuda-nvtx-dev", "nvtx3/nvToolsExt.h", "nvtx3|nvToolsExt"),
+    "cudnn": Library("cuDNN", "libcudnn-dev", "cudnn.h", "cudnn(?!_frontend)", is_apart=True),
+    "nccl": Library("NCCL", "nccl", "nccl.h", r"nccl(_static|_device)?(\.h)?$", is_apart=True),
 }
+OF_A_FULL_TOOLKIT = tuple(name for name, library in LIBRARIES.items() if not library.is_apart)
+IN_TORCHS_HEADERS = frozenset({"cublas", "cusolver", "cusparse"})
 # How the names of the toolkit's shared libraries start.
 _SHARED = """cudart cublas cudnn cufft cufile cupti curand cusolver cusparse nccl npp nvblas nvfatbin nvJitLink nvjpeg
     nvrtc nvToolsExt"""
@@ -41,7 +48,14 @@ def parse_libraries(text: str) -> frozenset[str]:
         raise ArchselError(
             "bad-argument", "--libraries takes all, none, or a list of names", f"use {', '.join(LIBRARIES)}"
         )
-    return frozenset(LIBRARIES if "all" in names else names - {"none"})
+    if "all" in names:
+        names.update(OF_A_FULL_TOOLKIT)
+    return frozenset(names - {"all", "none"})
+
+
+def with_included(names: Iterable[str]) -> frozenset[str]:
+    """These libraries, and those whose headers they include."""
+    return frozenset(each for name in names for each in (name, *LIBRARIES[name].includes))
 
 
 def library_of(name: str) -> str | None:

@@ -107,12 +107,19 @@ BUILDS = (
     Build((13, 4), (2, 15, 0), (2, 16, 0), _X86, _FROM_TURING),
     Build((13, 4), (2, 15, 0), (2, 16, 0), (ARM,), _WITH_THOR),
 )
+# From each of these releases on, PyPI's torch for Linux has this CUDA.
+_ON_PYPI = {(2, 1): (12, 1), (2, 5): (12, 4), (2, 7): (12, 6), (2, 8): (12, 8), (2, 11): (13, 0), (2, 15): (13, 2)}
 # By the start of their build strings.
 CONDA_BUILDS = {"cuda129": ((*_TO_HOPPER, 100, 120), (12, 9)), "cuda130": ((*_FROM_TURING, 110), (13, 0))}
 
 
 def takes(release: Release, arch: Arch) -> bool:
     return arch in _TAKEN and _TAKEN[arch][0] <= release[:2] <= _TAKEN[arch][1]
+
+
+def cuda_on_pypi(release: Pair) -> Pair | None:
+    """None for a release before 2.1."""
+    return next((cuda for first, cuda in reversed(_ON_PYPI.items()) if release >= first), None)
 
 
 def takers(arch: Arch) -> str:

@@ -17,8 +17,8 @@ CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
 _OF_TH = re.compile(r"TH(?:C|Cuda\w*|Float|Double|Half|Long|Int|Byte)?(?:Blas|Tensor|Storage)\w*")
 _OF_CUDA_OR_TORCH = r"(?:-l)?(?:cu(?:da|b/|blas|fft|rand|solver|sparse|pti)|nv|npp|thrust/|crt/|sm_|ATen/|c10|torch)"
 _KNOWN_DEPENDENCIES = {
-    "cudnn": "install cuDNN, which is no part of the toolkit, or turn it off in the build",
-    "nccl": "install NCCL, which is no part of the toolkit, or turn it off in the build",
+    "cudnn_frontend": "it is from NVIDIA's cudnn-frontend; fetch that, and add its include folder to CPATH",
+    r"^mpi(\.h)?$": "install MPI, such as libopenmpi-dev, and add its include folder to CPATH",
     r"^helper_\w+\.h$": "it is from NVIDIA's cuda-samples; fetch those, and add their Common folder to CPATH",
     r"^Python\.h$": "install Python's development package, such as python3-dev",
 }

@@ -21,6 +21,24 @@ OLDEST_FETCHED = (12, 0)  # conda-forge has no nvcc before it
 Objection = Callable[[Toolkit], str]  # why a toolkit does not meet a need; empty if it does
 
 
+class Use(NamedTuple):
+    """A name in the source that only some toolkits have."""
+
+    name: str
+    is_in: Callable[[Pair], bool]
+
+
+class Hints(NamedTuple):
+    """What the source seems to need. These rank the toolkits that fit, and rule out none."""
+
+    uses: Sequence[Use] = ()
+    libraries: frozenset[str] = frozenset()
+    is_whole: bool = False  # all the source was seen, so it needs no other library
+
+    def names_lacking_in(self, release: Pair) -> list[str]:
+        return [use.name for use in self.uses if not use.is_in(release)]
+
+
 class Needs(NamedTuple):
     version: Version | None = None
     gpus: Sequence[Gpu] = ()
@@ -29,6 +47,7 @@ class Needs(NamedTuple):
     libraries: frozenset[str] = frozenset()  # those that were named
     spec: Objection | None = None
     source: Objection | None = None  # known only once a build has failed
+    hints: Hints = Hints()
 
     def serving(self, machines: Iterable[Machine]) -> Needs:
         machines = list(machines)
@@ -54,24 +73,53 @@ Installed = TypeVar("Installed", bound=Candidate)
 
 
 class Choice(Generic[Installed]):
-    """The toolkit to use; or else the releases to fetch, best first; or neither."""
+    """The releases to fetch, best first, and the toolkit to use if there are none or they cannot be had."""
 
     def __init__(self, use: Installed | None, fetch: Sequence[Pair] = ()) -> None:
         self.use, self.fetch = use, fetch
 
 
 def choose(needs: Needs, usual: Installed | None, others: Iterable[Installed], may_download: bool) -> Choice[Installed]:
-    """`others` is read only if the usual one does not fit."""
-    if usual and not misfit(needs, usual):
+    """Choose among the toolkits that fit. `others` is read only if the usual one leaves something to wish for."""
+    if usual and not misfit(needs, usual) and not shortcoming(needs, usual):
         return Choice(usual)
-    ranked = sorted(others, key=lambda other: _merit(needs, other.toolkit.release), reverse=True)
-    if best := next((other for other in ranked if not misfit(needs, other)), None):
+    by_merit = sorted(others, key=lambda other: _merit(needs, other.toolkit.release), reverse=True)
+    ranked = sorted([*filter(None, [usual]), *by_merit], key=partial(_lacks, needs))
+    best = next((each for each in ranked if not misfit(needs, each)), None)
+    if best and (not may_download or not shortcoming(needs, best)):
         return Choice(best)
     if not may_download:
         return Choice(None if needs.version else usual)
-    # One that was fetched before lacks only a library or a file.
-    fetched = {other.toolkit.release for other in [*ranked, *filter(None, [usual])] if other.is_managed}
-    return Choice(None, sorted(fetchable(needs), key=lambda release: release not in fetched))
+    if best and obstacle(needs):
+        return Choice(best)
+    # One that was fetched before lacks only a library or a file. One that is installed suits this machine's libraries.
+    fetched = {each.toolkit.release for each in ranked if each.is_managed}
+    own = best.toolkit.release if best else None
+
+    def distance(release: Pair) -> tuple[int, bool, bool]:
+        return len(needs.hints.names_lacking_in(release)), release not in fetched, release != own
+
+    releases = sorted(fetchable(needs), key=distance)
+    if best:
+        releases = [release for release in releases if (distance(release)[0], 0) < _lacks(needs, best)]
+    return Choice(best, releases)
+
+
+def shortcoming(needs: Needs, candidate: Candidate) -> str:
+    """What it lacks of all that the source seems to need, as what follows its name; empty if nothing."""
+    lacking = needs.hints.names_lacking_in(candidate.toolkit.release)
+    lacking += [LIBRARIES[name].title for name in sorted(_hinted_libraries_lacking(needs, candidate))]
+    return f"lacks {listed(lacking, 4)}, which the source uses" if lacking else ""
+
+
+def _lacks(needs: Needs, candidate: Candidate) -> tuple[int, int]:
+    """How many names it lacks, and how many libraries."""
+    names = needs.hints.names_lacking_in(candidate.toolkit.release)
+    return len(names), len(_hinted_libraries_lacking(needs, candidate))
+
+
+def _hinted_libraries_lacking(needs: Needs, candidate: Candidate) -> frozenset[str]:
+    return needs.hints.libraries and needs.hints.libraries - candidate.libraries
 
 
 def misfit(needs: Needs, candidate: Candidate) -> str:

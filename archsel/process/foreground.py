@@ -6,8 +6,9 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from .relay import ENDING_SIGNALS, PYTHON_IGNORES
 
@@ -15,16 +16,29 @@ _FROM_THE_KERNEL = 0x80  # such as Ctrl-C, which the terminal sends to the whole
 _GRACE = 3.0
 
 
-def run(program: str, command: Sequence[str], env: Mapping[str, str]) -> int:
-    """The exit status, negative for a signal. After a signal, nothing that the command started is left."""
+class Server(Protocol):
+    def is_wanted(self) -> bool: ...
+    def serve(self) -> None: ...
+
+
+def run(program: str, command: Sequence[str], env: Mapping[str, str], server: Server) -> int:
+    """The exit status, negative for a signal. After a signal, nothing that the command started is left.
+
+    The server is asked on SIGIO, and once a second. No thread could do its work, since all children are reaped here.
+    """
     heeded = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [*heeded, signal.SIGCHLD])
+    awaited = [*heeded, signal.SIGCHLD, signal.SIGIO]
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
         child = os.posix_spawn(program, list(command), env, setsigdef=PYTHON_IGNORES, setsigmask=before)
         signalled = False
         while (status := _reap(child)) is None:
-            received = signal.sigtimedwait([*heeded, signal.SIGCHLD], 1)
-            if received and received.si_signo != signal.SIGCHLD:
+            received = signal.sigtimedwait(awaited, 1)
+            if not received or received.si_signo == signal.SIGIO:
+                if server.is_wanted():
+                    with _interruptible(before):
+                        server.serve()
+            elif received.si_signo != signal.SIGCHLD:
                 signalled = True
                 if received.si_code != _FROM_THE_KERNEL or received.si_signo == signal.SIGHUP:
                     _send(_descendants(), received.si_signo)
@@ -35,6 +49,19 @@ def run(program: str, command: Sequence[str], env: Mapping[str, str]) -> int:
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
     return status
+
+
+@contextlib.contextmanager
+def _interruptible(mask: Iterable[int]) -> Iterator[None]:
+    """Heed signals as before the command started. One that ends this process ends the command too."""
+    blocked = signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        yield
+    except BaseException:
+        _end_stragglers()
+        raise
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def _reap(child: int) -> int | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..diagnostics import Diagnostic
+from ..pyenv.torch import Torch
 from ..standin.records import Record
 from .events import Events
 from .ledger import key_of
@@ -17,8 +19,11 @@ from .survey.tree import Identity, Tree
 class Build(NamedTuple):
     request: Request
     survey: Survey
-    goal: Goal
-    root: str  # of this run's stand-ins
+    goal: Goal  # with the toolkit of its last torch
+    root: str  # of that toolkit's stand-ins
+    intercepts: bool
+    torch: Torch | None  # the last that it imported to build with, or else the survey's
+    toolkit_refusal: Diagnostic | None  # why no toolkit could be had for that torch
     variables: Mapping[str, str]  # that the command got
     status: int  # negative for a signal
     started_ns: int  # by the clock of files

@@ -5,9 +5,20 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..process.children import is_program
+
+
+class ScriptFailure(NamedTuple):
+    """An exception that ended a build script."""
+
+    kind: str
+    message: str
+    module: str  # the one that was not found, if that is the trouble
+    file: str  # the last of the project's own in the traceback; empty if it has none
+    line: int
+    is_isolated: bool
 
 
 class Events:
@@ -22,6 +33,17 @@ class Events:
     def pythons_with_pip(self) -> list[str]:
         """Those that are still there."""
         return list(filter(is_program, dict.fromkeys(event["python"] for event in self._of("pip"))))
+
+    @property
+    def failure(self) -> ScriptFailure | None:
+        """The first exception, unless it only reports that of a child."""
+        failures = [ScriptFailure(*(event[name] for name in ScriptFailure._fields)) for event in self._of("exception")]
+        return min(failures, key=lambda failure: failure.kind == "CalledProcessError", default=None)
+
+    @property
+    def refused_a_gpu(self) -> dict[str, str]:
+        """The folder of each script that torch told there is no GPU, and that torch's."""
+        return {event["folder"]: event["torch"] for event in self._of("no-gpu")}
 
     def _of(self, name: str) -> list[dict[str, Any]]:
         return [event for event in self._all if event["event"] == name]

@@ -14,6 +14,7 @@ from ..process.children import is_program
 from ..standin.records import Record
 from ..verdict.names import is_nvidias
 from .ledger import Ledger
+from .serve.server import Server
 from .survey import git
 from .survey.tree import Identity, Tree, identity_of
 
@@ -21,7 +22,7 @@ _KEEPING = ("-keep", "--keep", "-save-temps", "--save-temps")
 _CLOCKS_DIFFER_BY = 60 * 1_000_000_000  # as a file server's may
 
 
-def start(command: Sequence[str], variables: Mapping[str, str]) -> int:
+def start(command: Sequence[str], variables: Mapping[str, str], server: Server) -> int:
     """Run the command on the user's terminal, and return its status."""
     from ..process import foreground  # it cannot be imported on Windows
 
@@ -29,7 +30,7 @@ def start(command: Sequence[str], variables: Mapping[str, str]) -> int:
     if _is_a_bare_script(program):
         program, command = "/bin/sh", ["sh", program, *command[1:]]
     foreground.adopt_orphans()
-    return foreground.run(program, command, variables)
+    return foreground.run(program, command, variables, server)
 
 
 def written_files(

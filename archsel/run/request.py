@@ -22,7 +22,7 @@ class Request(NamedTuple):
     libraries: str | None = None
     driver: Sequence[str] = ()
     no_repair: bool = False
-    intercept: bool = False
+    intercept: bool | None = None  # None leaves it to the survey
     fresh: bool = False
     no_verify: bool = False
 
@@ -52,6 +52,7 @@ class Request(NamedTuple):
         switches = {
             "--download": self.download,
             "--intercept": self.intercept,
+            "--no-intercept": self.intercept is False,
             "--fresh": self.fresh,
             "--no-repair": self.no_repair,
             "--no-verify": self.no_verify,

@@ -20,11 +20,13 @@ from . import execute, neighbours, summary
 from .build import Build
 from .events import Events
 from .ledger import Ledger, key_of
-from .prepare import caches, goal, hook, stale, standins, times, toolkit, variables
-from .prepare.goal import Goal
+from .prepare import caches, fitting, hook, placeholder, stale, times
+from .prepare.fitting import Fitting
 from .prepare.stale import OldFiles
-from .prepare.standins import StandIns
 from .request import Request
+from .serve.loans import Loans
+from .serve.server import listening
+from .serve.toolkits import Toolkits
 from .survey import tree
 from .survey.project import Survey
 from .verify import entries, results
@@ -33,8 +35,7 @@ from .verify import entries, results
 class Prepared(NamedTuple):
     request: Request
     survey: Survey
-    goal: Goal
-    standins: StandIns
+    fitting: Fitting
     outer_run: str  # its folder of records, if this run is inside one
 
 
@@ -50,21 +51,19 @@ def prepare(request: Request, voice: Voice) -> Prepared:
     outer_run = neighbours.leave_outer_run()
     times.restore_after_killed_runs()
     survey = Survey(request.command)
-    chosen = goal.settle(request, toolkit.choose(request, survey, voice))
-    intercepts = request.intercept or toolkit.needs_the_preload(survey)
-    installed = standins.install(chosen, request._replace(intercept=intercepts), survey)
-    return Prepared(request, survey, chosen, installed, outer_run)
+    return Prepared(request, survey, fitting.make(request, survey, voice), outer_run)
 
 
-def run(prepared: Prepared) -> Finished:
+def run(prepared: Prepared, voice: Voice) -> Finished:
     """Run the command, and judge what it built."""
     request, survey = prepared.request, prepared.survey
-    settings = key_of(prepared.standins.setting._replace(repairs=True, stamp="").text())
+    machines = prepared.fitting.goal.machines
+    settings = key_of(prepared.fitting.standins.setting._replace(repairs=True, stamp="").text())
     ledger = Ledger()
-    old = stale.sort_out(survey, ledger, settings, prepared.goal.machines, request.fresh)
+    old = stale.sort_out(survey, ledger, settings, machines, request.fresh)
     if not request.no_verify:
-        results.judge_pending(old, prepared.goal.machines, survey, ledger)
-    build = _execute(prepared, old, ledger)
+        results.judge_pending(old, machines, survey, ledger)
+    build = _execute(prepared, old, ledger, voice)
     neighbours.tell_outer_run(prepared.outer_run, [*build.written, *build.of_inner_runs])
     # The entries are saved before the verdict too, since that may be interrupted.
     entries.add(build, settings, ledger)
@@ -93,8 +92,8 @@ def _check(command: Sequence[str]) -> None:
         raise ArchselError("missing-file", message, "for a shell's syntax, use sh -c")
 
 
-def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger) -> Build:
-    survey = prepared.survey
+def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) -> Build:
+    request, survey, first = prepared.request, prepared.survey, prepared.fitting
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory("", "archsel-", ignore_cleanup_errors=True)))
         folder = str(scratch / "records")
@@ -102,24 +101,29 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger) -> Build:
         started_ns = os.stat(folder).st_mtime_ns
         command, changes = caches.for_uv(survey, cleanup)
         changes |= caches.reinstalling(stale.projects_of(old, ledger))
-        changes |= caches.for_pip(scratch / "pip", survey) | caches.for_compilers(prepared.standins.file)
-        changes |= prepared.standins.variables | _defaults(prepared) | {RECORDS_VARIABLE: folder}
-        changes = variables.sparing_defaults(changes, survey.defaults)
-        hook.write_setting(folder, scratch, scratch / "pip", prepared.request)
+        changes |= caches.for_pip(scratch / "pip", survey) | placeholder.for_uv(survey, scratch)
+        changes |= first.variables | {RECORDS_VARIABLE: folder}
+        changes |= hook.set_up(folder, scratch, request, survey, first.goal)
         neighbours.note_variables(folder, changes)
         cleanup.enter_context(neighbours.announced(folder))
+        toolkits = Toolkits(first, request, survey, voice)
+        handlers = {"toolkit": toolkits.answer, "loan": Loans(scratch, cleanup, voice).answer}
+        server = cleanup.enter_context(listening(folder, handlers))
         with times.set_back(old, neighbours.written_by_other_runs(folder), survey.tree.ninja_folders) as moves:
-            status = execute.start(command, os.environ | changes)
+            status = execute.start(command, os.environ | changes, server)
         calls = records.read(folder)
         after = tree.scan(survey.folders)
         times.restore_copies(moves, after.binaries)
         of_inner_runs = neighbours.written_by_inner_runs(folder)
         of_others = {*of_inner_runs, *neighbours.written_by_other_runs(folder)}
         return Build(
-            request=prepared.request,
+            request=request,
             survey=survey,
-            goal=prepared.goal,
-            root=prepared.standins.root,
+            goal=toolkits.last.goal,
+            root=toolkits.last.standins.root,
+            intercepts=first.standins.setting.intercept,
+            torch=toolkits.torch,
+            toolkit_refusal=toolkits.refusal,
             variables=os.environ | changes,
             status=status,
             started_ns=started_ns,
@@ -129,13 +133,3 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger) -> Build:
             written=execute.written_files(calls, old.identities, after, started_ns, of_others),
             of_inner_runs=of_inner_runs,
         )
-
-
-def _defaults(prepared: Prepared) -> dict[str, str]:
-    """The variables that give way to the user's own."""
-    defaults = {}
-    if not prepared.goal.toolchain.planner.detection.gpus:
-        defaults["FORCE_CUDA"] = "1"  # many a setup.py would build for the CPU alone
-    if not prepared.request.no_repair:  # CMake 4 would refuse a project that asks for less, and others do not notice
-        defaults["CMAKE_POLICY_VERSION_MINIMUM"] = "3.5"
-    return {name: value for name, value in defaults.items() if name not in os.environ}

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..cuda.libraries import LIBRARIES, parse_libraries
+from ..cuda.libraries import OF_A_FULL_TOOLKIT, parse_libraries
 from ..cuda.targets import Pair
 from ..cuda.versions import Version, catalog_toolkit, parse_version
 from ..diagnostics import ArchselError, Diagnostic, Remedy, note, warning
 from ..plan import choice
-from ..plan.choice import Needs
+from ..plan.choice import Choice, Hints, Needs
 from ..plan.plan import Plan
 from ..pyenv.torch import Torch
 from ..toolchain import fetch, host, installed, nvcc
@@ -34,6 +34,8 @@ class Wish(NamedTuple):
     torch: Torch | None = None  # where it counts
     behind: Callable[[str], str] = str  # from an nvcc that may be a stand-in to the real one
     kept: Installed | None = None  # the one that a build folder was configured with, which stays if it fits
+    hints: Hints = Hints()
+    likely_torch: Pair | None = None  # the CUDA of a torch that may count, or may arrive; it gives way to other needs
 
 
 class Toolchain(NamedTuple):
@@ -47,6 +49,7 @@ class Toolchain(NamedTuple):
 def for_build(wish: Wish, voice: Voice) -> Toolchain:
     planner = Planner(wish.selection, wish.driver)
     needs = with_wishes(planner.needs(), wish.version, wish.libraries, wish.torch)
+    needs = _with_guesses(needs, wish)
     chosen, notes = _toolkit(wish, needs, voice)
     try:
         planner.plan(chosen.toolkit)  # before a compiler is fetched for it
@@ -63,6 +66,16 @@ def for_build(wish: Wish, voice: Voice) -> Toolchain:
 def with_wishes(needs: Needs, version: str | None, libraries: str | None, torch: Torch | None) -> Needs:
     named = frozenset() if libraries is None else parse_libraries(libraries)
     return needs._replace(version=known_version(version), libraries=named, torch=torch.release if torch else None)
+
+
+def _with_guesses(needs: Needs, wish: Wish) -> Needs:
+    """Add what was read from the project's text, as far as no option or known need says otherwise."""
+    hints = wish.hints if wish.libraries is None else Hints(wish.hints.uses, is_whole=True)
+    needs = needs._replace(hints=hints)
+    if not wish.likely_torch:
+        return needs
+    with_torch = needs._replace(torch=wish.likely_torch)
+    return needs._replace(torch=None) if choice.obstacle(with_torch) else with_torch
 
 
 def known_version(text: str | None) -> Version | None:
@@ -83,13 +96,16 @@ def _toolkit(wish: Wish, needs: Needs, voice: Voice) -> tuple[Installed, list[Di
             raise ArchselError("bad-argument", message, "name only one of the two, or that toolkit's nvcc")
         return usual, _unfit(usual, needs, wish)
     chosen = choice.choose(needs, usual, installed.every(_found(wish), wheels), wish.download)
-    if chosen.use is usual and usual:
-        return usual, _unfit(usual, needs, wish)
     if not chosen.use and not chosen.fetch:
         raise _nothing_fits(needs, wish, trouble)
-    other = chosen.use or _fetched(chosen.fetch, needs, wish, voice)
-    why = f"{usual} {choice.misfit(needs, usual)}" if usual else trouble.diagnostic.message if trouble else ""
-    return other, [note("other-toolkit", f"using {other}, since {why}")] if why and str(other) != str(usual) else []
+    used = _fetched_or_installed(chosen, needs, wish, voice)
+    if usual and str(used) == str(usual):
+        return used, _unfit(used, needs, wish)
+    if usual:
+        why = f"{usual} {choice.misfit(needs, usual) or choice.shortcoming(needs, usual)}"
+    else:
+        why = trouble.diagnostic.message if trouble else ""
+    return used, [note("other-toolkit", f"using {used}, since {why}")] if why else []
 
 
 def _usual(wish: Wish, wheels: Sequence[Path]) -> tuple[Installed | None, bool, ArchselError | None]:
@@ -116,11 +132,27 @@ def _found(wish: Wish) -> Iterator[nvcc.Found]:
             yield nvcc.Found(str(wheel / "bin" / "nvcc"), "pip wheels")
 
 
+def _fetched_or_installed(chosen: Choice[Installed], needs: Needs, wish: Wish, voice: Voice) -> Installed:
+    """A fetch that only a guess asked for stops no build."""
+    if chosen.use and not chosen.fetch:
+        return chosen.use
+    try:
+        return _fetched(chosen.fetch, needs, wish, voice)
+    except ArchselError as error:
+        if not chosen.use:
+            raise
+        voice.say(f"archsel: going on with {chosen.use}, since {error.diagnostic.message}")
+        return chosen.use
+
+
 def _fetched(releases: Sequence[Pair], needs: Needs, wish: Wish, voice: Voice) -> Installed:
     wheels = wish.torch.wheels if wish.torch else []
     in_wheels = installed.libraries_in([wheel / "include" for wheel in wheels])
-    if_offered = () if wish.libraries is not None or "cublas" in in_wheels else LIBRARIES
-    return installed.of_install(fetch.toolkit(releases, needs.libraries - in_wheels, if_offered, voice), wheels)
+    if_offered = set(needs.hints.libraries)
+    if not needs.hints.is_whole and "cublas" not in in_wheels:
+        if_offered.update(OF_A_FULL_TOOLKIT)
+    install = fetch.toolkit(releases, needs.libraries - in_wheels, if_offered - in_wheels, voice)
+    return installed.of_install(install, wheels)
 
 
 def _unfit(used: Installed, needs: Needs, wish: Wish) -> list[Diagnostic]:

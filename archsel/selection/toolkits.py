@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..cuda.libraries import LIBRARIES
+from ..cuda.libraries import LIBRARIES, OF_A_FULL_TOOLKIT
 from ..diagnostics import ArchselError, Diagnostic, Remedy, note, warning
 from ..host import gpus
 from ..plan import choice
@@ -39,7 +39,7 @@ def install(
     met = next((option for option in options if _can_be_met(option)), options[-1])
     chosen = choice.choose(met, None, installed.managed(), may_download=True)
     releases = [chosen.use.toolkit.release] if chosen.use else chosen.fetch
-    if_offered = LIBRARIES if libraries is None else ()
+    if_offered = OF_A_FULL_TOOLKIT if libraries is None else ()
     result = installed.of_install(fetch.toolkit(releases, needs.libraries, if_offered, voice))
     if reason := choice.misfit(needs, result):
         notes.append(warning("unfit-toolkit", f"{result.toolkit} {reason}"))

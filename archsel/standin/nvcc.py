@@ -16,7 +16,7 @@ from ..spec.options import FLAG_VARIABLES
 from ..text import listed, names
 from . import files
 from .job import Job
-from .setting import INSIDE_VARIABLE, Context, in_force
+from .setting import INSIDE_VARIABLE, ROOT_VARIABLE, Context, in_force
 
 _FIRST_WITH_FORMS = 90  # no earlier capability has an `a` or `f` target
 
@@ -106,6 +106,8 @@ def main(root: str, words: list[str]) -> NoReturn:
     if os.environ.get(INSIDE_VARIABLE):
         relay.become([context.setting.program, *words])
     os.environ.update(context.setting.variables, **{INSIDE_VARIABLE: "1"})
+    if ROOT_VARIABLE in os.environ:  # a stand-in that a build has cached keeps its own toolkit's headers
+        os.environ[ROOT_VARIABLE] = root
     job = NvccJob(words, context)
     with job.cleanup:
         job.use_the_host_compiler()

@@ -1,16 +1,41 @@
-// Preloaded under `archsel run --intercept`. A call of any .../bin/nvcc reaches the stand-in, and a look under a
+// Preloaded under `archsel run`. A call of any .../bin/nvcc reaches the stand-in, and a look under a
 // toolkit's usual folder sees the chosen one. The functions are declared here, since libc's headers rename some.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <string.h>
 
 char* getenv(const char*);
 
 enum { LONGEST = 4096 };
 
-static const char* root(void) { return getenv("ARCHSEL_RUN_INSIDE") ? NULL : getenv("ARCHSEL_RUN_ROOT"); }
+// Linux's flags of open, on x86_64 and aarch64 alike.
+enum { ACCESS_MODE = 03, CREATES = 0100, TRUNCATES = 01000, ONLY_A_PATH = 010000000, TEMPORARY = 020000000 };
 
+static int is_named(const char* name) { return !strcmp(program_invocation_short_name, name); }
+
+// A program that changes or removes what it looks at must see the files that are really there.
+static int edits_files;
+
+__attribute__((constructor)) static void read_arguments(int count, char** words) {
+  int is_in_place = 0;
+  for (int index = 1; index < count; index++) {
+    const char* word = words[index];
+    is_in_place |= !strcmp(word, "-delete") || !strcmp(word, "-execdir") || !strncmp(word, "--in-place", 10);
+    is_in_place |= word[0] == '-' && word[1 + strspn(word + 1, "0Eelnprsw")] == 'i' && !is_named("find");
+  }
+  edits_files = is_named("rm") || is_named("mv") || is_named("patch");
+  edits_files |= is_in_place && (is_named("sed") || is_named("perl") || is_named("find"));
+}
+
+// Under the real nvcc, only the preprocessor is misled, for the sake of an #include by an absolute path.
+static const char* root(void) {
+  int is_inside = getenv("ARCHSEL_RUN_INSIDE") && !is_named("cc1plus") && !is_named("cc1");
+  return is_inside || edits_files ? NULL : getenv("ARCHSEL_RUN_ROOT");
+}
+
+static int (*next_access)(const char*, int);
 static char* (*next_realpath)(const char*, char*);
 
 // Never a link, since one might lead back under the name that was asked for.
@@ -53,10 +78,25 @@ static const char* to_see(const char* path, char* buffer) {
 }
 
 static const char* to_check(const char* path, char* buffer) {
-  const char* name = program_invocation_short_name;
-  if (!path || !is_nvcc(path) || (strcmp(name, "make") && strcmp(name, "gmake"))) return to_see(path, buffer);
+  if (!path || !is_nvcc(path) || (!is_named("make") && !is_named("gmake"))) return to_see(path, buffer);
   make_is_about_to_run = 1;
   return to_run(path, buffer);
+}
+
+static int is_a_folder(const char* path) {
+  char inside[LONGEST + 2];
+  strcpy(stpcpy(inside, path), "/.");
+  int before = errno, is_there = next_access && !next_access(inside, 0);
+  errno = before;
+  return is_there;
+}
+
+// Only for reading: nothing may be written into the chosen toolkit under another's name. Through an open folder, a
+// program could do that too, so only those that search get one.
+static const char* to_open(const char* path, int flags, char* buffer) {
+  if (flags & (ACCESS_MODE | CREATES | TRUNCATES | ONLY_A_PATH | TEMPORARY)) return path;
+  const char* seen = to_see(path, buffer);
+  return seen == path || is_named("find") || is_named("grep") || !is_a_folder(seen) ? seen : path;
 }
 
 // Before glibc 2.36, dlsym gives x86_64 the oldest realpath, which refuses a NULL buffer.
@@ -105,9 +145,32 @@ ACCESS(euidaccess)
 WRAP(int, faccessat, to_see, (int at, const char* path, int mode, int how), (at, path, mode, how))
 WRAP(int, statx, to_see, (int at, const char* path, int how, unsigned mask, void* facts), (at, path, how, mask, facts))
 WRAP(char*, realpath, to_see, (const char* path, char* result), (path, result))
+WRAP(char*, __realpath_chk, to_see, (const char* path, char* result, size_t size), (path, result, size))
+WRAP(char*, canonicalize_file_name, to_see, (const char* path), (path))
 WRAP(void*, opendir, to_see, (const char* path), (path))
 
-// Only for reading: nothing may be written into the chosen toolkit under another's name.
-#define to_read(path, buffer) (mode[0] == 'r' && !strchr(mode, '+') ? to_see(path, buffer) : path)
+#define to_read(path, buffer) to_open(path, mode[0] != 'r' || strchr(mode, '+'), buffer)
 WRAP(void*, fopen, to_read, (const char* path, const char* mode), (path, mode))
 WRAP(void*, fopen64, to_read, (const char* path, const char* mode), (path, mode))
+
+// open's last argument is there only for a new file.
+#define MODE                                                                     \
+  ({                                                                             \
+    va_list rest;                                                                \
+    va_start(rest, flags);                                                       \
+    unsigned mode = flags & (CREATES | TEMPORARY) ? va_arg(rest, unsigned) : 0;  \
+    va_end(rest);                                                                \
+    mode;                                                                        \
+  })
+#define with_flags(path, buffer) to_open(path, flags, buffer)
+#define OPEN(name) WRAP(int, name, with_flags, (const char* path, int flags, ...), (path, flags, MODE))
+#define OPEN_AT(name) WRAP(int, name, with_flags, (int at, const char* path, int flags, ...), (at, path, flags, MODE))
+OPEN(open)
+OPEN(open64)
+OPEN_AT(openat)
+OPEN_AT(openat64)
+// What _FORTIFY_SOURCE makes of those.
+WRAP(int, __open_2, with_flags, (const char* path, int flags), (path, flags))
+WRAP(int, __open64_2, with_flags, (const char* path, int flags), (path, flags))
+WRAP(int, __openat_2, with_flags, (int at, const char* path, int flags), (at, path, flags))
+WRAP(int, __openat64_2, with_flags, (int at, const char* path, int flags), (at, path, flags))

@@ -21,7 +21,11 @@ from .store import Install
 
 _NVIDIA_LICENCE = "NVIDIA's licence applies: https://docs.nvidia.com/cuda/eula/"
 _SMALL_EXTRAS = ("cuda-driver-dev", "cuda-nvml-dev", "cuda-profiler-api")  # the stubs and headers that builds expect
-_OF_THE_SYSTEM = r"libgcc|libstdcxx|libgomp|_openmp_mutex|_libgcc_mutex"  # a program must not get these from a toolkit
+# A program must not get these from a toolkit.
+_OF_THE_SYSTEM = r"libgcc|libstdcxx|libgomp|libzlib|_openmp_mutex|_libgcc_mutex"
+# conda keeps headers and libraries under targets/, and only links to them in its own lib. cuDNN and NCCL are not there.
+_IN_A_TOOLKIT = r"""targets/[^/]+/ ( (?:include|lib)/.+ )
+    | ( (?:bin|nvvm)/.+ | (?:include/|lib/lib) (?:cudnn|nccl) .* )"""
 _GLIBC = "<2.41"  # which is too new for CUDA 12
 
 
@@ -156,9 +160,11 @@ def _move(package: Path, draft: Path, is_toolkit: bool) -> list[str]:
 
 
 def _in_toolkit(name: str) -> str | None:
-    """conda keeps headers and libraries under targets/, and only links to them in its own lib."""
-    match = re.fullmatch(r"targets/[^/]+/((?:include|lib)/.+) | ((?:bin|nvvm)/.+)", name, re.VERBOSE)
-    return (match[1] or match[2]) if match and name != f"bin/{layout.PROFILE}" else None
+    """A package's file as it lies in a toolkit; None if it has no place there."""
+    match = re.fullmatch(_IN_A_TOOLKIT, name, re.VERBOSE)
+    if not match or name == f"bin/{layout.PROFILE}":
+        return None
+    return match[1] or match[2]
 
 
 def _sizes(folder: Path, files: Iterable[str]) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -48,7 +49,8 @@ class Installed:
             return frozenset(name for name, library in LIBRARIES.items() if library.package in self.install.packages)
         # Debian's toolkit has its headers among the system's.
         systems = ["/usr/include"] if self.folders.programs.startswith("/usr/lib/") else []
-        return libraries_in([*self.folders.headers, *systems])
+        apart = (name for name in libraries_in(_system_headers()) if LIBRARIES[name].is_apart)
+        return libraries_in([*self.folders.headers, *systems]).union(apart)
 
     @cached_property
     def libraries(self) -> frozenset[str]:
@@ -94,6 +96,13 @@ def libraries_in(folders: Sequence[str | Path]) -> frozenset[str]:
         for name, library in LIBRARIES.items()
         if any(os.path.exists(f"{folder}/{library.header}") for folder in folders)
     )
+
+
+def _system_headers() -> list[str]:
+    """The folders in which the host compiler finds headers by itself."""
+    named = (os.environ.get(name, "").split(os.pathsep) for name in ("CPATH", "CPLUS_INCLUDE_PATH"))
+    usual = ["/usr/include", f"/usr/include/{platform.machine()}-linux-gnu", "/usr/local/include"]
+    return [*usual, *(folder for folders in named for folder in folders if folder)]
 
 
 def managed(wheels: Sequence[Path] = ()) -> list[Installed]:

@@ -64,7 +64,9 @@ def with_wheels(programs: Path, headers: Path, libraries: Sequence[Path], wheels
     for name in _PROGRAMS.split():
         if name != PROFILE and (programs / name).exists():
             _link(tree / "bin" / name, programs / name)
-    _link(tree / "nvvm", programs.parent / "nvvm")
+    for name in ("nvvm", "extras"):
+        if (programs.parent / name).exists():
+            _link(tree / name, programs.parent / name)
     included = _first_of_each_name([headers, *(wheel / "include" for wheel in wheels)])
     linked = _first_of_each_name([*libraries, *(wheel / "lib" for wheel in wheels)])
     for folder, paths in (("include", included), ("lib", _unversioned(linked.values()) | linked)):

@@ -21,7 +21,7 @@ from ...standin import files, setting
 from ...standin.records import Record
 from ...text import listed
 from ..build import Build
-from . import project, remedies
+from . import project, python, remedies
 
 _WITH_WARPS = Era("", last=(12, 9))  # the toolkits that have compute_60
 
@@ -48,8 +48,7 @@ def other_torch(call: FailedCall) -> Iterator[Diagnostic]:
         return
     if record.foreign and major == build.goal.toolkit.release[0]:
         yield project.absolute_path(build, record.foreign[0])
-    era = Era("", (major, 0), (major, 99))
-    yield failure("torch-mismatch", record.stderr, remedies.with_toolkit(build, build.request, era, "use torch's CUDA"))
+    yield failure("torch-mismatch", record.stderr, remedies.with_torchs_major(build, major))
 
 
 def killed(call: FailedCall) -> Iterator[Diagnostic]:
@@ -147,5 +146,6 @@ def unknown(call: FailedCall) -> Diagnostic:
     first = errors[0].text if errors else (complaints or lines or [f"it ended with status {record.status}"])[0]
     what = "the last call, a probe by the build system," if record.is_probe else record.name
     ways = [request._replace(no_repair=False).remedy("allow repairs")] if request.no_repair else []
+    ways += python.with_torchs_own_cuda(call.build)
     cause = failure("unknown-cause", f"{what} failed, and archsel knows no cause: {first.strip()[:300]}", ways)
     return cause.at(call.place(errors[0])) if errors else cause

@@ -7,25 +7,12 @@ import re
 from collections.abc import Iterator
 
 from ...cuda.libraries import LIBRARIES
-from ...diagnostics import Diagnostic, Place, failure
+from ...diagnostics import Diagnostic, failure
 from ...standin.files import read_text
 from ...text import listed
 from ..build import Build
-from ..prepare.variables import OF_NVCC, OF_THE_TOOLKIT
-from ..survey import cmake
-from ..survey.project import TOOLKIT_PATH
+from ..survey import cmake, hints
 from . import remedies
-
-# A default that gives way to a variable which `run` sets.
-_YIELDING = rf"\b(?:{'|'.join([*OF_NVCC, *OF_THE_TOOLKIT])})\b[\"']?\s*(?:\?=|:-|,)"
-
-
-def absolute_paths(build: Build) -> Iterator[tuple[Place | None, str]]:
-    """Yield the paths of nvcc or a toolkit in the command and the build's files."""
-    for place, line in [(None, " ".join(build.request.command)), *build.survey.lines()]:
-        found = re.search(TOOLKIT_PATH, line, re.VERBOSE)
-        if found and not re.search(_YIELDING, line[: found.start()]):
-            yield place, found[0]
 
 
 def absolute_path(build: Build, path: str) -> Diagnostic:
@@ -34,12 +21,12 @@ def absolute_path(build: Build, path: str) -> Diagnostic:
     if failed := [folder for folder in remedies.cmake_folders(build) if folder.holds_a_failed_attempt]:
         request = build.request._replace(intercept=True)
         remedy = remedies.configuring_anew(failed, request, build.survey, remedy.sentence)
-    place = next((place for place, named in absolute_paths(build) if named == path), None)
+    place = next((place for place, named in hints.absolute_paths(build.survey) if named == path), None)
     return failure("absolute-path", message, remedy)._replace(place=place)
 
 
 def bypassed(build: Build) -> Iterator[Diagnostic]:
-    if not build.compiles and not build.request.intercept and (found := next(absolute_paths(build), None)):
+    if not build.compiles and not build.intercepts and (found := next(hints.absolute_paths(build.survey), None)):
         yield absolute_path(build, found[1])
 
 
@@ -69,11 +56,11 @@ def native_with_no_gpu(build: Build) -> Iterator[Diagnostic]:
 
 
 def lacking_library(build: Build) -> Iterator[Diagnostic]:
-    if lacking := remedies.project_libraries(build.survey) - build.goal.toolchain.installed.libraries:
+    if lacking := hints.libraries(build.survey) - build.goal.toolchain.installed.libraries:
         titles = listed(LIBRARIES[name].title for name in sorted(lacking))
-        message = f"the likely cause: the build's files ask for {titles}, which {build.goal.toolkit} lacks"
+        message = f"the likely cause: the project asks for {titles}, which {build.goal.toolkit} lacks"
         yield failure("missing-library", message, remedies.with_libraries(build, lacking))
 
 
 def _is_named(nvcc: str, build: Build) -> bool:
-    return any(path in nvcc for _, path in absolute_paths(build))
+    return any(path in nvcc for _, path in hints.absolute_paths(build.survey))

@@ -1,47 +1,87 @@
-"""Causes that lie in a Python build's environment."""
+"""Causes that lie in a Python build: in the exception that ended its script, or in its environment."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 
-from ...diagnostics import ArchselError, Diagnostic, Remedy, failure
+from ...cuda.targets import version_text
+from ...diagnostics import ArchselError, Diagnostic, Place, Remedy, Way, failure
 from ...pyenv import python, torch
 from ...pyenv.installer import installer, lacking_build_tools, refusal
 from ...pyenv.python import Environment
-from ...standin.files import read_text
 from ..build import Build
+from ..events import ScriptFailure
 from ..survey import installs
 from ..survey.command import Step
+from . import remedies
 
 _NO_ISOLATION = "--no-build-isolation"
 _BUILDING = ("install", "wheel", "sync", "build", "add")
-_IMPORTED_TOOLS = {"pkg_resources": "setuptools<81", "wheel": "wheel"}
+_PACKAGE_OF = {"pkg_resources": "setuptools<81", "distutils": "setuptools", "yaml": "pyyaml", "cv2": "opencv-python"}
+_NEEDS_A_GPU = r"no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old|nvidia-smi"
 
 
-def hidden_torch(build: Build) -> Iterator[Diagnostic]:
-    step, (script, text) = build.survey.python_step, _file(build, "setup.py")
-    if not step or build.records or "torch" not in _imports(text) or not (environment := _environment(step)):
+def toolkit_unfit_for_torch(build: Build) -> Iterator[Diagnostic]:
+    """For a script that stopped before any compile, as torch's own check does."""
+    imported, toolkit = build.torch, build.goal.toolkit
+    if not build.events.failure or build.events.failure.module or not imported or not imported.release:
         return
-    requires = re.search(r"(?ms)^requires\s*=\s*\[.*?\]\s*$", _file(build, "pyproject.toml")[1])
-    if _is_isolated(step) and requires and "torch" in requires[0]:
+    if build.toolkit_refusal:
+        yield build.toolkit_refusal
+    elif not imported.matches(toolkit):
+        message = f"torch {imported.version} was built with CUDA {imported.cuda}, and the build got {toolkit}"
+        yield failure("torch-mismatch", message, remedies.with_torchs_major(build, imported.release[0]))
+
+
+def torch_without_cuda(build: Build) -> Iterator[Diagnostic]:
+    ended, help = build.events.failure, "install a CUDA build of torch first"
+    if ended and ended.module == "torch":
+        environment = _environment(build.survey.python_step)
+        own = torch.among(environment.sites) if environment else None
+        if own and ended.is_isolated:
+            message = f"{_script(ended, build)} imports torch, which its installer hides from it"
+            yield _at(failure("build-isolation", message, with_the_installed_torch(build)), ended, build)
+        else:
+            message = f"{_script(ended, build)} imports torch, which is neither installed nor required for the build"
+            yield _at(failure("no-torch", message, help), ended, build)
+    elif ended and build.torch and not build.torch.cuda and "cuda" in ended.message.lower():
+        message = f"{_script(ended, build)} needs CUDA, and torch {build.torch.version} was built without it"
+        yield _at(failure("no-torch", message, help), ended, build)
+
+
+def missing_module(build: Build) -> Iterator[Diagnostic]:
+    if not (ended := build.events.failure) or not ended.module:
         return
-    own = torch.among(environment.sites)
-    if not own or not own.cuda:
-        lack = f"torch {own.version} was built without CUDA" if own else "it has no torch"
-        message = f"{script} needs torch for CUDA in {environment.path}, and {lack}"
-        yield failure("no-torch", message, "install a CUDA build of torch there first")
-    elif _is_isolated(step):
-        message = f"{script} imports torch, which build isolation hides"
-        yield failure("build-isolation", message, with_the_installed_torch(build))
+    module = ended.module.partition(".")[0]
+    if module == "torch":  # a part that it no longer has
+        return
+    package = _PACKAGE_OF.get(module, module)
+    message = f"{_script(ended, build)} imports {ended.module}, which its Python does not have"
+    environment = _environment(build.survey.python_step)
+    has_it = environment and environment.has(module)
+    ways: list[Way] = [f"install the package that has it, which may be {package}"]
+    if ended.is_isolated and (has_it or module in _PACKAGE_OF):
+        ways = [*with_the_installed_torch(build, "build without isolation", [] if has_it else [package])] or ways
+    elif module in (*_PACKAGE_OF, "setuptools", "wheel") and (first := _installing(environment, [package])):
+        ways = [Remedy.of("install it first", *first, build.request.words)]
+    yield _at(failure("missing-dependency", message, ways), ended, build)
+
+
+def needs_a_gpu(build: Build) -> Iterator[Diagnostic]:
+    ended = build.events.failure
+    if ended and re.search(_NEEDS_A_GPU, ended.message) and not build.goal.toolchain.planner.detection.gpus:
+        message = f"{_script(ended, build)} uses a GPU while it builds, and none is visible"
+        yield _at(failure("no-gpu", message, "build where a GPU is visible"), ended, build)
 
 
 def lacking_tools(build: Build) -> Iterator[Diagnostic]:
-    step, (script, text) = build.survey.python_step, _file(build, "setup.py")
-    if not step or not script or _is_isolated(step) or not (environment := _environment(step)):
+    step = build.survey.python_step
+    if not step or build.records or build.events.failure or _is_isolated(step):
         return
-    if lacking := _lacking_tools(environment, step, _imports(text)):
+    is_packaging = installs.verb(step) in _BUILDING or "bdist_wheel" in step.arguments
+    environment = _environment(step) if is_packaging and build.survey.has_a_setup_script else None
+    if environment and (lacking := lacking_build_tools(environment)):
         message = f"without build isolation, {environment.path} needs {' and '.join(lacking)}"
         if first := _installing(environment, lacking):
             yield failure("build-isolation", message, Remedy.of("install it first", *first, build.request.words))
@@ -49,25 +89,26 @@ def lacking_tools(build: Build) -> Iterator[Diagnostic]:
             yield failure("build-isolation", message, f"install it first; {refusal(environment)}")
 
 
-def asks_for_a_gpu(build: Build) -> Iterator[Diagnostic]:
-    script, text = _file(build, "setup.py")
-    asks = re.search(r"torch\.cuda\.(is_available|get_device_\w+|current_device)\(", text)
-    if asks and "FORCE_CUDA" not in text and not build.compiles and not build.goal.toolchain.planner.detection.gpus:
-        message = f"{script} asks torch.cuda.{asks[1]}(), and no GPU is visible"
-        yield failure("no-gpu", message, "build where a GPU is visible, or take that test out of the file")
+def unknown_exception(build: Build) -> Iterator[Diagnostic]:
+    if ended := build.events.failure:
+        said = ended.message.strip().partition("\n")[0][:300]
+        message = f"{_script(ended, build)} ended with an exception, and archsel knows no cause: {ended.kind}: {said}"
+        yield _at(failure("unknown-cause", message.rstrip(": ")), ended, build)
 
 
-def guesses(build: Build) -> list[Remedy]:
-    """For a package whose files archsel cannot see."""
-    if build.records or _file(build, "setup.py")[0] or not build.survey.torch:
+def with_torchs_own_cuda(build: Build) -> list[Remedy]:
+    """The same command with the very CUDA of its torch, if it got an older one."""
+    release = build.torch.release if build.torch else None
+    if not release or release[0] != build.goal.toolkit.release[0] or release <= build.goal.toolkit.release:
         return []
-    return with_the_installed_torch(
-        build, "if it says that there is no module named torch, build with the installed one"
-    )
+    request = build.request.downloading()._replace(cuda=version_text(release))
+    return [remedies.anew(build, request, f"the source may need torch's own CUDA, {version_text(release)}")]
 
 
-def with_the_installed_torch(build: Build, sentence: str = "build with the installed torch") -> list[Remedy]:
-    """The same command without build isolation; nothing if it has none."""
+def with_the_installed_torch(
+    build: Build, sentence: str = "build with the installed torch", tools: Sequence[str] = ()
+) -> list[Remedy]:
+    """The same command without build isolation, once it has these tools; nothing if it has no isolation."""
     step = build.survey.python_step
     if not step or not _is_isolated(step):
         return []
@@ -76,28 +117,27 @@ def with_the_installed_torch(build: Build, sentence: str = "build with the insta
         return found[0] + found["gap"] + ("--no-isolation" if found[0].startswith("-m") else _NO_ISOLATION)
 
     # The words are joined, since the command may be a line for a shell.
-    building = rf"(?:pip[0-9.]*|uv|-m)(?P<gap>[ \0])(?:{'|'.join(_BUILDING)})\b"
+    building = rf"(?:pip[0-9.]*|uv|-m)(?P<gap>[ \0])(?:-\w+[ \0])*(?:{'|'.join(_BUILDING)})\b"
     command = re.sub(building, with_flag, "\0".join(build.request.command)).split("\0")
     environment = _environment(step)
-    lacking = _lacking_tools(environment, step, set()) if environment else []
+    lacking = [*tools, *(lacking_build_tools(environment) if environment else ())]
     return [Remedy.of(sentence, *_installing(environment, lacking), build.request._replace(command=command).words)]
 
 
 def _is_isolated(step: Step) -> bool:
-    is_off = any(word.startswith((_NO_ISOLATION, "--no-isolation")) or word == "-n" for word in step.arguments)
-    is_off = is_off or any(map(os.environ.get, ("PIP_NO_BUILD_ISOLATION", "UV_NO_BUILD_ISOLATION")))
+    flags = (_NO_ISOLATION, "--no-isolation", *(["-n"] if installs.verb(step) == "build" else []))
+    variables = installs.variables_of(step)
+    is_off = variables.get("PIP_NO_BUILD_ISOLATION", "").lower() in ("0", "false", "no", "off")  # pip inverts it
+    is_off = is_off or bool(variables.get("UV_NO_BUILD_ISOLATION")) or any(word in flags for word in step.arguments)
     return installs.verb(step) in _BUILDING and not is_off
 
 
-def _imports(text: str) -> set[str]:
-    return set(re.findall(r"(?m)^\s*(?:import|from) (\w+)", text))
+def _script(ended: ScriptFailure, build: Build) -> str:
+    return build.survey.shown(ended.file) or "the build"
 
 
-def _lacking_tools(environment: Environment, step: Step, imports: set[str]) -> list[str]:
-    makes_a_wheel = installs.verb(step) in _BUILDING or "bdist_wheel" in step.arguments
-    usual = [tool for tool in lacking_build_tools(environment) if makes_a_wheel or tool != "wheel"]
-    imported = [tool for name, tool in _IMPORTED_TOOLS.items() if name in imports and not environment.has(name)]
-    return list(dict.fromkeys([*usual, *imported]))
+def _at(cause: Diagnostic, ended: ScriptFailure, build: Build) -> Diagnostic:
+    return cause.at(Place(build.survey.shown(ended.file), ended.line)) if ended.file else cause
 
 
 def _installing(environment: Environment | None, tools: Sequence[str]) -> list[list[str]]:
@@ -105,16 +145,8 @@ def _installing(environment: Environment | None, tools: Sequence[str]) -> list[l
     return found.commands(*tools) if found else []
 
 
-def _environment(step: Step) -> Environment | None:
+def _environment(step: Step | None) -> Environment | None:
     try:
-        return python.find(installs.environment_name(step))
+        return python.find(installs.environment_name(step) if step else None)
     except ArchselError:
         return None
-
-
-def _file(build: Build, name: str) -> tuple[str, str]:
-    """Its name as shown, and its text; both are empty if the command builds no folder that has one."""
-    for folder in reversed(build.survey.built_folders):  # a named one comes after the current one
-        if os.path.isfile(path := os.path.join(folder, name)):
-            return build.survey.shown(path), read_text(path)
-    return "", ""

@@ -8,7 +8,6 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from ...cuda import catalog
-from ...cuda.libraries import LIBRARIES
 from ...cuda.targets import Toolkit, version_text
 from ...diagnostics import Remedy
 from ...failures.eras import Era
@@ -18,9 +17,9 @@ from ...standin import setting
 from ...standin.records import Record
 from ...toolchain import store
 from ..request import Request
-from ..survey import cmake
+from ..survey import cmake, hints
 from ..survey.cmake import CMakeFolder
-from ..survey.project import TOOLKIT_PATH, Survey
+from ..survey.project import Survey
 
 if TYPE_CHECKING:
     from ..build import Build
@@ -94,23 +93,21 @@ def with_toolkit(build: Build, request: Request, era: Era, sentence: str) -> Rem
     return anew(build, _fetching(build, request)._replace(cuda=version), sentence)
 
 
+def with_torchs_major(build: Build, major: int) -> Remedy:
+    return with_toolkit(build, build.request, Era("", (major, 0), (major, 99)), "use torch's CUDA")
+
+
 def with_libraries(build: Build, lacking: Collection[str]) -> Remedy:
     """A fetched toolkit gets those that the project may want next too: one round for each would be tiresome."""
     needs = build.goal.toolchain.needs
-    names = {*lacking, *needs.libraries, *project_libraries(build.survey)}
+    names = {*lacking, *needs.libraries, *hints.libraries(build.survey)}
     request = _fetching(build, build.request)._replace(libraries=",".join(sorted(names)))
     return choice.obstacle(needs) or anew(build, request, "let archsel fetch a toolkit that has it")
 
 
-def project_libraries(survey: Survey) -> set[str]:
-    """The CUDA libraries that its build files link."""
-    text = "\n".join(line for _, line in survey.lines())
-    return {name for name in LIBRARIES if re.search(rf"(?:-l|CUDA::|CUDA_|[\"' ]){name}", text, re.IGNORECASE)}
-
-
 def with_a_fetched_toolkit(build: Build) -> Remedy:
     version = version_text(build.goal.toolkit.release)
-    libraries = ",".join(sorted(build.goal.toolchain.needs.libraries | project_libraries(build.survey))) or "none"
+    libraries = ",".join(sorted(build.goal.toolchain.needs.libraries | hints.libraries(build.survey))) or "none"
     request = build.request._replace(nvcc=str(data() / store.TOOLKITS / version))
     install = ["archsel", "toolkit", "install", version, "--libraries", libraries]
     return anew(build, request, "fetch a whole toolkit, and use it", [install])
@@ -128,8 +125,10 @@ def with_one_job(build: Build) -> Remedy:
 def _fetching(build: Build, request: Request) -> Request:
     """The request with --download; and with --intercept if the build would keep to this machine's toolkit."""
     includes = [word for record in build.records for word in record.argv if word.startswith("-I/")]
-    names_a_toolkit = any(re.search(TOOLKIT_PATH, word, re.VERBOSE) for word in includes)
-    return request.downloading()._replace(intercept=request.intercept or names_a_toolkit)
+    names_a_toolkit = any(re.search(hints.TOOLKIT_PATH, word, re.VERBOSE) for word in includes)
+    if names_a_toolkit and not build.intercepts:
+        request = request._replace(intercept=True)
+    return request.downloading()
 
 
 def _toolkits_entries(folder: CMakeFolder) -> list[str]:

@@ -89,17 +89,29 @@ CAUSES = (
         calls.missing_dependency,
     ),
     Cause(
-        "build-isolation no-torch",
-        "the build cannot import torch or setuptools",
-        "the command that works",
-        in_build=python.hidden_torch,
+        "no-torch build-isolation",
+        "a build script finds no torch, or one without CUDA",
+        "installing a CUDA build",
+        in_build=python.torch_without_cuda,
     ),
-    Cause("build-isolation", "", "", in_build=python.lacking_tools),
+    Cause("torch-mismatch", "", "", in_build=python.toolkit_unfit_for_torch),
+    Cause(
+        "missing-dependency",
+        "a build script imports a module that its Python does not have",
+        "installing it, or the command without build isolation",
+        in_build=python.missing_module,
+    ),
+    Cause(
+        "build-isolation",
+        "a build without isolation lacks setuptools or wheel",
+        "installing them",
+        in_build=python.lacking_tools,
+    ),
     Cause(
         "no-gpu",
-        "setup.py asks torch for a GPU, and none is visible",
+        "a build script computes on a GPU, and none is visible",
         "building where one is",
-        in_build=python.asks_for_a_gpu,
+        in_build=python.needs_a_gpu,
     ),
     Cause(
         "no-gpu",
@@ -115,7 +127,7 @@ CAUSES = (
     ),
     Cause("absolute-path", "", "", in_build=project.bypassed),
     Cause("missing-library", "", "", in_build=project.lacking_library),
-    Cause("unknown-cause", "none of these", "none: it gives the first error, with its file and line"),
+    Cause("unknown-cause", "none of these", "none: it gives the first error or exception, with its file and line"),
 )
 
 
@@ -145,8 +157,10 @@ def _in_build(build: Build, failed: list[FailedCall], probes: list[FailedCall]) 
     if not failed or toolchain.needs.libraries:
         unfit = (note for note in toolchain.plan.notes if note.code in ("unfit-toolkit", "host-compiler"))
         yield from (note._replace(severity="error") for note in unfit)
+    if not failed:
+        yield from python.unknown_exception(build)
     if failed or probes:
         yield calls.unknown((failed or probes)[0])
     seen = "no compiler's call failed" if build.records else "it called no compiler through archsel"
     message = f"the command failed, and archsel knows no cause: {seen}"
-    yield failure("unknown-cause", message, ["the command's own output above should say why", *python.guesses(build)])
+    yield failure("unknown-cause", message, "the command's own output above should say why")

@@ -1,4 +1,4 @@
-"""`--intercept`: a preloaded library that sends absolute paths of nvcc and its toolkit to the stand-in."""
+"""A preloaded library that sends absolute paths of nvcc and its toolkit to the stand-in."""
 
 from __future__ import annotations
 
@@ -24,6 +24,13 @@ def variables(root: Path) -> dict[str, str]:
         # AddressSanitizer would refuse to run after another preloaded library.
         "ASAN_OPTIONS": ":".join(filter(None, ["verify_asan_link_order=0", os.environ.get("ASAN_OPTIONS")])),
     }
+
+
+def can_be_built() -> bool:
+    try:
+        return _library().exists()
+    except (ArchselError, OSError):
+        return False
 
 
 def _library() -> Path:

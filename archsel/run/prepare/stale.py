@@ -42,7 +42,8 @@ def sort_out(survey: Survey, ledger: Ledger, settings: str, machines: Sequence[M
         if path in survey.tree.binaries and not survey.builds(path):
             continue
         entry = ledger.get(path, identity) or _look_at(path, identity, ledger)
-        has_other_torch = entry.torch_version and entry.torch_version != (torch_version or versions(entry.torch))
+        is_replaced = entry.torch_version != (torch_version or versions(entry.torch)) or survey.arriving_torch
+        has_other_torch = entry.torch_version and is_replaced
         if is_fresh or has_other_torch or entry.passed_for == FAILED:
             old.stale.add(path)
         elif entry.settings == settings:

@@ -21,7 +21,7 @@ from ...toolchain import layout
 from ..ledger import key_of
 from ..request import Request
 from ..survey.project import Survey
-from . import hook, hosts, preload, variables
+from . import hook, hosts, preload, toolkit, variables
 from .goal import Goal
 
 _HAS_STARTED = ".started"
@@ -40,7 +40,7 @@ def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
     A build may cache their path, so the tree is kept, under a name for this plan.
     """
     try:
-        chosen = _setting(goal, request, survey.specific_defaults)
+        chosen = _setting(goal, request, survey.specific_defaults, _intercepts(request, survey))
         root = _write_tree(chosen, _cached_root(chosen, survey))
     except OSError as error:
         message = f"cannot set up the stand-in for nvcc: {error}"
@@ -61,12 +61,16 @@ def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
         found |= variables.appended(root / "lib", "LIBRARY_PATH", "LD_LIBRARY_PATH")
     elif installed.is_managed:
         found |= variables.appended(root / "lib", "LIBRARY_PATH")
-    if chosen.ccbin:  # torch would judge the default compiler, which nvcc does not get
-        found["TORCH_DONT_CHECK_COMPILER_ABI"] = "1"
     if chosen.intercept:
         found |= preload.variables(root)
     _check_start(root)
     return StandIns(str(root), chosen, file, found)
+
+
+def _intercepts(request: Request, survey: Survey) -> bool:
+    if request.intercept is not None:
+        return request.intercept
+    return toolkit.needs_the_preload(survey) and preload.can_be_built()
 
 
 def _cached_root(chosen: Setting, survey: Survey) -> str | None:
@@ -104,7 +108,7 @@ def _check_start(root: Path) -> None:
     (root / _HAS_STARTED).touch()
 
 
-def _setting(goal: Goal, request: Request, forms: Sequence[Target]) -> Setting:
+def _setting(goal: Goal, request: Request, forms: Sequence[Target], intercepts: bool) -> Setting:
     installed, namespace = goal.toolchain.installed, request.cub_namespace
     nvcc, program = installed.found.path, installed.whole()
     is_wrapper = os.path.dirname(os.path.realpath(nvcc)) != installed.folders.programs
@@ -124,7 +128,7 @@ def _setting(goal: Goal, request: Request, forms: Sequence[Target]) -> Setting:
         ccbin=goal.toolchain.ccbin,
         variables={"INCLUDES": f'"-I{top}/include"', "LIBRARIES": f'"-L{top}/lib"'} if has_more else {},
         repairs=not request.no_repair,
-        intercept=request.intercept,
+        intercept=intercepts,
         stamp=key_of(__version__, *map(Path.read_bytes, headers)),
     )
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from ...cuda.targets import Pair
 from ...diagnostics import ArchselError
 from ...host.folders import standin_root
 from ...plan import choice
+from ...pyenv.torch import Torch
 from ...selection.toolchain import Toolchain, Wish, for_build
 from ...standin import setting
 from ...toolchain.fetch import Voice
@@ -15,6 +17,7 @@ from ...toolchain.installed import Installed
 from ...toolchain.nvcc import Found
 from ..explain.remedies import configuring_anew
 from ..request import Request
+from ..survey import hints
 from ..survey.cmake import CMakeFolder
 from ..survey.project import Survey
 
@@ -24,8 +27,10 @@ class _Kept(NamedTuple):
     toolkit: Installed | None  # None if its nvcc no longer works
 
 
-def choose(request: Request, survey: Survey, voice: Voice) -> Toolchain:
-    kept = [_Kept(folder, _toolkit_of(folder, survey)) for folder in _configured(survey)]
+def choose(request: Request, survey: Survey, voice: Voice, imported: Torch | None) -> Toolchain:
+    """Choose for the torch that a build has imported. Until one has, the survey's guess at it counts."""
+    torch = imported or survey.torch
+    kept = [_Kept(folder, _toolkit_of(folder, torch)) for folder in _configured(survey)]
     wish = Wish(
         selection=request.selection,
         download=request.download,
@@ -33,9 +38,11 @@ def choose(request: Request, survey: Survey, voice: Voice) -> Toolchain:
         version=request.cuda,
         libraries=request.libraries,
         driver=request.driver,
-        torch=survey.torch,
+        torch=torch,
         behind=behind,
         kept=kept[0].toolkit if kept else None,
+        hints=hints.of(survey, torch),
+        likely_torch=None if imported else _likely_torch(survey),
     )
     toolchain = for_build(wish, voice)
     for folder, toolkit in kept:
@@ -48,13 +55,16 @@ def choose(request: Request, survey: Survey, voice: Voice) -> Toolchain:
 
 
 def needs_the_preload(survey: Survey) -> bool:
-    """Whether a CMake folder was configured without archsel, and so calls nvcc by its own path."""
-    texts = [" ".join(survey.command), *survey.texts.values()]
-    for folder in filter(_compiles_cuda, _configured(survey)):
-        # Where the project itself names that path, a clean build would bypass archsel too.
-        if not standin_root(folder.nvcc) and not any(folder.nvcc in text for text in texts):
-            return True
-    return False
+    """Whether the project names a toolkit by its path, as a CMake folder does that was configured without archsel."""
+    folders = filter(_compiles_cuda, _configured(survey))
+    return any(hints.absolute_paths(survey)) or any(not standin_root(folder.nvcc) for folder in folders)
+
+
+def _likely_torch(survey: Survey) -> Pair | None:
+    """The CUDA of the torch that the survey expects, where that is a guess which must stop no build."""
+    if survey.arriving_torch:
+        return survey.arriving_torch.cuda if survey.may_use_torch else None
+    return survey.torch.release if survey.torch and not survey.python_step else None
 
 
 def behind(nvcc: str) -> str:
@@ -75,11 +85,11 @@ def _compiles_cuda(folder: CMakeFolder) -> bool:
     return "CMAKE_CUDA_COMPILER" in folder.cache or "CUDA_NVCC_EXECUTABLE" in folder.cache
 
 
-def _toolkit_of(folder: CMakeFolder, survey: Survey) -> Installed | None:
+def _toolkit_of(folder: CMakeFolder, torch: Torch | None) -> Installed | None:
     if standin_root(folder.nvcc) and behind(folder.nvcc) == folder.nvcc:
         return None
     try:
-        return Installed(Found(behind(folder.nvcc), "CMake's cache"), survey.torch.wheels if survey.torch else [])
+        return Installed(Found(behind(folder.nvcc), "CMake's cache"), torch.wheels if torch else [])
     except ArchselError:
         return None
 

@@ -17,7 +17,8 @@ _WITH_VALUE = """-t --target --prefix --root -w --wheel-dir -d --dest -o --out-d
     --index-url --extra-index-url --index --default-index --cache-dir -p --python -c --constraint -r --requirement
     --requirements --src --no-binary --only-binary --no-binary-package --no-build-isolation-package -C
     --config-settings --config-setting --log --report --platform --python-version --group --extra --optional
-    --project --directory --upgrade-strategy --link-mode --exclude"""
+    --project --directory --upgrade-strategy --link-mode --exclude --package --no-extra --no-group --only-group
+    --torch-backend --index-strategy -b --build-constraints --build-constraint"""
 _VERBS = ("install", "wheel", "download", "sync", "add", "build", "run")
 
 
@@ -37,6 +38,24 @@ def is_in_a_uv_project(step: Step) -> bool:
 
 def project_folder(step: Step) -> str:
     return next(iter(step.paths("--project", "--directory")), step.folder)
+
+
+def workspace_folder(step: Step) -> str:
+    """The folder of the lock and environment of uv's project: the nearest with a lock, or else with a project."""
+    start = project_folder(step)
+    return _nearest("uv.lock", start) or _nearest("pyproject.toml", start) or start
+
+
+def variables_of(step: Step) -> dict[str, str]:
+    return {**os.environ, **step.variables}
+
+
+def remote_requirements(step: Step) -> list[str]:
+    """Those that may be built from a source which is not here."""
+    if is_in_a_uv_project(step) and verb(step) != "build":
+        return ["its dependencies"]
+    named = [each for each in requirements(step) if not each.startswith("-") and not each.endswith(".whl")]
+    return named if len(named) > len(local_folders(step)) else []
 
 
 def requirements(step: Step) -> list[str]:
@@ -77,22 +96,43 @@ def package_names(step: Step) -> set[str]:
 
 def environment_name(step: Step) -> str | None:
     """The Python that it runs or installs for, or that Python's prefix. None is the active one."""
-    named = _python_option(step)
-    if named:
+    if step.tool == Tool.UV:
+        return _uvs_environment(step)
+    if named := _python_option(step):
         return named
     program = shutil.which(os.path.join(step.folder, step.program) if "/" in step.program else step.program)
-    if step.tool == Tool.UV:
-        own = os.path.join(project_folder(step), os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv"))
-        is_active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-        return own if os.path.isdir(own) and (is_in_a_uv_project(step) or not is_active) else None
     if not program or re.fullmatch(PYTHON, os.path.basename(program)):
         return program
     return _python_of_script(program)
 
 
+def _uvs_environment(step: Step) -> str | None:
+    variables = variables_of(step)
+    is_apart = verb(step) == "build" or not {"--active", "--no-project"}.isdisjoint(step.arguments)
+    if is_in_a_uv_project(step) and not is_apart and _nearest("pyproject.toml", project_folder(step)):
+        return os.path.join(workspace_folder(step), variables.get("UV_PROJECT_ENVIRONMENT", ".venv"))
+    if named := _python_option(step):
+        return named
+    if "--system" in step.arguments or variables.get("UV_SYSTEM_PYTHON", "0").lower() in ("1", "true"):
+        return None
+    around = _nearest(".venv", project_folder(step))
+    is_condas_base = variables.get("CONDA_DEFAULT_ENV") == "base"  # which uv takes for the system's
+    conda = None if is_condas_base else variables.get("CONDA_PREFIX")
+    return variables.get("VIRTUAL_ENV") or conda or (os.path.join(around, ".venv") if around else None)
+
+
+def _nearest(name: str, folder: str) -> str:
+    """This folder or the nearest above it that holds that name; empty if none does."""
+    while not os.path.exists(os.path.join(folder, name)):
+        if folder == os.path.dirname(folder):
+            return ""
+        folder = os.path.dirname(folder)
+    return folder
+
+
 def _python_option(step: Step) -> str | None:
     if step.tool == Tool.UV:
-        names = [*step.values("--python", "-p"), os.environ.get("UV_PYTHON", "")]
+        names = [*step.values("--python", "-p"), variables_of(step).get("UV_PYTHON", "")]
     else:
         names = step.values("--python") if step.tool == Tool.PIP else []
     for name in filter(None, names):  # uv also takes a version

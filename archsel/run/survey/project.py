@@ -11,19 +11,16 @@ from ...cuda.targets import Target
 from ...diagnostics import Place
 from ...pyenv import torch
 from ...spec.defaults import specific_defaults
-from ...standin.files import read_text
-from . import cmake, installs, tree
+from . import buildfiles, cmake, installs, pins, sources, tree
 from .cmake import CMakeFolder
 from .command import Step, Tool, steps_of
-
-TOOLKIT_PATH = r"""(?: /usr/local | /opt ) /cuda (?: -[0-9.]+ )? (?![\w-])
-    | (?<![\w})$.~"]) /[\w./-]* /bin/nvcc \b"""
 
 _DEFAULT = r"""\b(\w+) [ \t]* \?= ([^\n\#]+) | \$\{(\w+) :?[-=] ([^\n}]+)
     | ifndef [ ]+ (\w+) \s+ (?:export[ ]+)? \5 [ \t]* :?= ([^\n\#]+)"""
 
-_MOST_BUILD_FILES = 500  # that are read
-_NATIVE = (Tool.MAKE, Tool.CMAKE, Tool.MESON, Tool.COMPILER)
+_NATIVE = (Tool.MAKE, Tool.CMAKE, Tool.MESON, Tool.COMPILER, Tool.CHORE)
+_FINDS_TORCH = r"(?i)find_package\s*\(\s*torch\b|\b(?:import|from) torch\b|/torch/include\b"
+_FETCHES = r"\bgit (?:clone|submodule)\b|\b(?:wget|curl) "
 _PYTHONS_FILES = ("setup.py", "pyproject.toml")
 _PROJECTS_FILES = ("Makefile", "makefile", "GNUmakefile", "CMakeLists.txt", "meson.build", *_PYTHONS_FILES)
 _OUTPUT_OPTIONS = ("-t", "--target", "--prefix", "--root", "-w", "--wheel-dir", "-o", "--out-dir", "--outdir")
@@ -63,14 +60,53 @@ class Survey:
 
     @cached_property
     def torch(self) -> torch.Torch | None:
-        """The CUDA build of torch that counts for this command, if one does."""
-        if self.python_step:
-            found = torch.in_environment(installs.environment_name(self.python_step))
-        elif not self.has(*_NATIVE) and any(map(os.path.isfile, _PYTHONS_FILES)):
-            found = torch.in_environment(None)
-        else:
+        """The CUDA build of torch that the command is likely to build against. The Python hook has the last word."""
+        if not self.may_use_torch or self.arriving_torch:
             return None
+        found = torch.in_environment(installs.environment_name(self.python_step) if self.python_step else None)
         return found if found and found.cuda else None
+
+    @cached_property
+    def arriving_torch(self) -> pins.Pin | None:
+        """The torch that the command pins or locks, where its environment does not have that one."""
+        return next(filter(None, map(pins.arriving, self.steps)), None)
+
+    @cached_property
+    def may_use_torch(self) -> bool:
+        """Whether the project's text names torch, or the command builds what cannot be seen."""
+        texts = [" ".join(self.command), *self.texts.values()]
+        if self.sources.use_torch:
+            return True
+        if self.is_native:
+            return any(re.search(_FINDS_TORCH, text) for text in texts)
+        if not self.sees_all or any("torch" in text.lower() for text in texts):
+            return True
+        return any("torch" in text for text in buildfiles.read_some(self._source_tree.python_files).values())
+
+    @property
+    def has_a_setup_script(self) -> bool:
+        return any(os.path.isfile(os.path.join(folder, "setup.py")) for folder in self.built_folders)
+
+    @cached_property
+    def is_native(self) -> bool:
+        """Whether the command starts nothing but compilers and their build tools."""
+        return all(step.tool in _NATIVE or step.program.endswith("/configure") for step in self.steps)
+
+    @cached_property
+    def sources(self) -> sources.Findings:
+        """What the C, C++ and CUDA files use."""
+        found = self._source_tree
+        named = [path for path in self._named_files if path.rpartition(".")[2] in tree.SOURCE_ENDINGS]
+        if self._only_compiles:  # the other sources in its folder are other programs
+            return sources.read([*named, *(path for path in found.other_sources if sources.is_header(path))])
+        return sources.read([*named, *found.cuda_sources, *found.other_sources])
+
+    @cached_property
+    def sees_all(self) -> bool:
+        """Whether all that the command builds seems to be among the files that were read."""
+        if not self.sources.use_cuda or self.sources.is_cut or self._source_tree.is_cut:
+            return False
+        return not any(installs.remote_requirements(step) or self._is_opaque(step) for step in self.steps)
 
     @cached_property
     def configures(self) -> bool:
@@ -89,18 +125,18 @@ class Survey:
     @cached_property
     def texts(self) -> dict[str, str]:
         """The files that people write to drive this build, by their paths."""
-        named = [step.path(word) for step in self.steps for word in (step.program, *step.arguments)]
-        scripts = [path for path in named if re.fullmatch(rf"{tree.BUILD_FILE}|.*\.py", os.path.basename(path))]
-        sources = [f"{folder}/CMakeLists.txt" for folder in self._cmake_sources()]
-        found = [path for path in self.tree.build_files if "/CMakeFiles/" not in path]
-        texts = {path: read_text(path) for path in _distinct([*scripts, *sources, *found])[:_MOST_BUILD_FILES]}
-        return {path: text for path, text in texts.items() if text and "CMAKE generated file" not in text[:100]}
+        scripts = [path for path in self._named_files if buildfiles.drives_a_build(path)]
+        makefiles = [path for step in self.steps if step.tool == Tool.MAKE for path in _makefiles_of(step)]
+        tops = [f"{folder}/CMakeLists.txt" for folder in self._cmake_sources()]
+        found = [] if self._only_compiles else self._source_tree.build_files
+        return buildfiles.read([*scripts, *makefiles, *tops], [path for path in found if "/CMakeFiles/" not in path])
 
-    def lines(self) -> Iterator[tuple[Place, str]]:
-        """Yield the lines of those files, without their comments."""
+    def lines(self, *clues: str) -> Iterator[tuple[Place | None, str]]:
+        """Yield the command, and the lines of those files that hold one of these words, without their comments."""
+        yield None, " ".join(self.command)
         for path, text in self.texts.items():
-            for number, line in enumerate(text.splitlines(), 1):
-                yield Place(self.shown(path), number), line.partition("#")[0]
+            for number, line in buildfiles.lines_with(text, clues):
+                yield Place(self.shown(path), number), line
 
     @cached_property
     def specific_defaults(self) -> list[Target]:
@@ -117,6 +153,30 @@ class Survey:
                 name, value = filter(None, default.groups())
                 found[name] = value.strip()
         return found
+
+    @cached_property
+    def _only_compiles(self) -> bool:
+        return self.has(Tool.COMPILER) and all(step.tool in (Tool.COMPILER, Tool.CHORE) for step in self.steps)
+
+    @cached_property
+    def _named_files(self) -> list[str]:
+        paths = (step.path(word) for step in self.steps for word in (step.program, *step.arguments) if "\0" not in word)
+        return list(filter(os.path.isfile, _distinct(paths)))
+
+    @cached_property
+    def _source_tree(self) -> tree.Tree:
+        """The folders of the command, with those in which CMake and Meson find their sources."""
+        of_meson = (step.folder for step in self.steps if step.tool == Tool.MESON)
+        more = [folder for folder in (*self._cmake_sources(), *of_meson) if _is_a_project(folder)]
+        return self.tree if set(more) <= set(self.folders) else tree.scan([*more, *self.folders])
+
+    def _is_opaque(self, step: Step) -> bool:
+        """Whether it may fetch what it builds, as git and cargo do."""
+        if step.tool != Tool.OTHER:
+            return False
+        scripts = [self.texts.get(step.path(word)) for word in (step.program, *step.arguments[:1])]
+        is_a_result = step.program.startswith("./")
+        return not (any(scripts) or is_a_result) or any(re.search(_FETCHES, text) for text in scripts if text)
 
     @cached_property
     def _cuda_stems(self) -> set[str]:
@@ -165,6 +225,10 @@ def _written_by(step: Step) -> list[str]:
         default = [step.folder] if installs.verb(step) == "wheel" else []
         return step.paths(*_OUTPUT_OPTIONS) or default
     return []
+
+
+def _makefiles_of(step: Step) -> list[str]:
+    return [os.path.join(_built_by(step)[0], name) for name in step.values("-f", "--file")]
 
 
 def _named_folders(step: Step) -> list[str]:

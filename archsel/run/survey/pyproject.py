@@ -31,6 +31,11 @@ def value(table: object, *keys: str) -> Any:
     return table
 
 
+def build_requirements(folder: str) -> list[object]:
+    requires = value(read(f"{folder}/pyproject.toml"), "build-system", "requires")
+    return requires if isinstance(requires, list) else []
+
+
 def name_of(folder: str) -> str:
     """The name of the project here, as it is declared or was last built; empty if neither tells."""
     built = (info.stem for info in Path(folder).glob("*.egg-info"))

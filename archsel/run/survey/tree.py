@@ -13,10 +13,11 @@ MOST_ENTRIES = 300_000  # that are looked at, since the folder could be anything
 
 NINJA_LOG = ".ninja_log"
 BUILD_FILE = r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|meson\.build|pyproject\.toml|.*\.(mk|sh|cmake)|(setup|build).*\.py"
+_BUILD_FILE = re.compile(BUILD_FILE)
 _BUILT = re.compile(r".*\.(o|obj|a|so(\.[0-9.]+)?|cubin|fatbin|ptx|whl)")
+SOURCE_ENDINGS = frozenset("c cc cpp cxx cu h hh hpp hxx cuh inl".split())  # noqa: SIM905
 _NEVER_BUILT = frozenset(
-    """c cc cpp cxx h hh hpp hxx cuh inl py pyc pyi txt md rst json yaml yml toml d log html js png jpg jpeg svg csv
-    npy make in xml""".split()  # noqa: SIM905
+    "pyc pyi txt md rst json yaml yml toml d log html js png jpg jpeg svg csv npy make in xml".split()  # noqa: SIM905
 )
 _NOT_THE_PROJECTS = frozenset(
     """.git .hg .svn .cache .ccache .local .conda .tox .nox .mypy_cache __pycache__ node_modules CMakeTmp CMakeScratch
@@ -38,6 +39,8 @@ class Tree:
         self.binaries: dict[str, Identity] = {}  # what may have been built, by its name or its mode
         self.build_files: list[str] = []
         self.cuda_sources: list[str] = []
+        self.other_sources: list[str] = []  # of C and C++, with headers
+        self.python_files: list[str] = []
         self.environments: list[str] = []  # Python's prefixes, and folders that packages were installed into
         self.ninja_folders: list[str] = []
         self.entries = 0
@@ -96,8 +99,12 @@ def _add_file(entry: os.DirEntry[str], tree: Tree) -> None:
     _, dot, ending = name.rpartition(".")
     if dot and ending == "cu":
         tree.cuda_sources.append(entry.path)
-    elif re.fullmatch(BUILD_FILE, name):
+    elif _BUILD_FILE.fullmatch(name):
         tree.build_files.append(entry.path)
+    elif dot and ending in SOURCE_ENDINGS:
+        tree.other_sources.append(entry.path)
+    elif dot and ending == "py":
+        tree.python_files.append(entry.path)
     elif not dot or ending not in _NEVER_BUILT:
         with suppress(OSError):
             status = entry.stat()

@@ -16,7 +16,8 @@ from ...verdict import built
 from ...verdict.built import Shortfall
 from ...verdict.faults import Fault
 from ..build import Build
-from ..explain import project, python, remedies
+from ..explain import python, remedies
+from ..survey import hints
 from ..survey.tree import MOST_ENTRIES
 from .installed import Install
 from .mixing import MixedLink
@@ -68,10 +69,8 @@ def doubts(build: Build, has_kernels: bool, installs: Sequence[Install]) -> Iter
         yield warning("old-objects", message, "start the command in the project's own folder")
     has_host_code = any(record.sources and record.outputs for record in build.calls)
     if not has_kernels and not build.compiles and has_host_code and build.tree.cuda_sources:
-        cause = next(python.asks_for_a_gpu(build), None)
-        reason = cause.message if cause else "the build compiled host code alone, though the project has .cu files"
-        help = cause.ways if cause else "see whether one of its options turns CUDA on"
-        yield warning("nvcc-not-called", f"no device code was built: {reason}", help)
+        message = "no device code was built: the build compiled host code alone, though the project has .cu files"
+        yield warning("nvcc-not-called", message, "see whether one of its options turns CUDA on")
     used = {record.torch_version for record in build.calls if record.torch_version}
     for environment in {install.environment.path: install.environment for install in installs}.values():
         own = torch.among(environment.sites) if used else None
@@ -113,10 +112,10 @@ def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> 
     is_named = any(os.path.basename(output) == os.path.basename(path) for output in (*makers, *build.written))
     if not is_named and shortfall.file.on_disk == path:
         return "the results need this library, so build it under `archsel run` too, or get one for this GPU"
-    if build.calls and not build.compiles and not any(project.absolute_paths(build)):
+    if build.calls and not build.compiles and not any(hints.absolute_paths(build.survey)):
         return "that code is likely from an earlier build, as through a generated header; clean the build"
-    if not build.request.intercept:
-        named = next(project.absolute_paths(build), None)
+    if not build.intercepts:
+        named = next(hints.absolute_paths(build.survey), None)
         bypass = f"{named[0] or 'the command'} names {named[1]}" if named else "likely, nvcc is named by its path"
         return remedies.intercepting(build, f"{bypass}, so send that to archsel's toolkit")
     return "it was compiled by a way that archsel cannot see, such as clang; give the project this GPU's target"

@@ -5,17 +5,20 @@ from __future__ import annotations
 import tempfile
 from typing import Any
 
-from . import run
+from . import run, torches
 
 
 def build_afresh(module: Any) -> None:
-    """Under --fresh, build each wheel in a new folder. Some scripts skip a file that exists, whatever its time."""
+    """Build a wheel in a new folder under --fresh, or with a torch that the run did not expect.
+
+    Some scripts skip a file that exists, whatever its time, and the run set back only what its own torch outdates.
+    """
     finalize = module.build.finalize_options
 
     def finalize_in_a_new_folder(self: Any) -> None:
-        if self.build_base == "build" and "bdist_wheel" in getattr(self.distribution, "commands", ()):
+        is_fresh = run.SETTING["fresh"] or torches.is_unexpected()
+        if is_fresh and self.build_base == "build" and "bdist_wheel" in getattr(self.distribution, "commands", ()):
             self.build_base = tempfile.mkdtemp(dir=run.SETTING["scratch"])
         finalize(self)
 
-    if run.SETTING["fresh"]:
-        module.build.finalize_options = finalize_in_a_new_folder
+    module.build.finalize_options = finalize_in_a_new_folder

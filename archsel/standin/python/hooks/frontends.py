@@ -6,7 +6,8 @@ import os
 import sys
 from typing import Any
 
-from . import run
+from . import loans, run
+from .requirements import Declared
 
 _SITECUSTOMIZE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -21,6 +22,29 @@ def in_pip(cache_module: Any) -> None:
     cache_module.WheelCache.__init__ = start_privately
     run.tell("pip")  # the run then judges what was installed for this Python
     follow_into_isolation(cache_module)
+
+
+def in_build(env_module: Any) -> None:
+    """Lend the installed torch to the environments that `python -m build` makes."""
+    for kind in vars(env_module).values():
+        is_own = isinstance(kind, type) and kind.__module__ == env_module.__name__
+        if is_own and "IsolatedEnv" in kind.__name__ and "install" in vars(kind):
+            kind.install = _lending(kind.install)
+
+
+def _lending(install: Any) -> Any:
+    def install_the_rest(self: Any, requirements: Any, *others: Any, **options: Any) -> Any:
+        from packaging.requirements import Requirement  # which build needs too
+
+        declared = vars(self).setdefault("_archsel_declared", Declared(Requirement))
+        declared.add(requirements)
+        lender = loans.own_lender() or loans.lender_among(run.SETTING["sites"])
+        if lender and not declared.admits(lender.version):
+            lender = None
+        os.environ[loans.VARIABLE] = loans.text(lender, declared.has_torch)
+        return install(self, declared.left_to_install(requirements, lender), *others, **options)
+
+    return install_the_rest
 
 
 def follow_into_isolation(module: Any) -> None:

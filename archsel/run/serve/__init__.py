@@ -1,0 +1,1 @@
+"""Answers the Python hook while the command runs: which torch a build gets, and which toolkit."""

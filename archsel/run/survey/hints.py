@@ -1,0 +1,76 @@
+"""What the survey suggests for the toolkit, its libraries and the preload."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from ...cuda.libraries import IN_TORCHS_HEADERS, LIBRARIES, with_included
+from ...diagnostics import Place
+from ...plan.choice import Hints, Use
+from ...pyenv.torch import Torch
+from ..prepare.variables import OF_NVCC, OF_THE_TOOLKIT
+from .project import Survey
+
+TOOLKIT_PATH = r"""(?: /usr/local | /opt ) /cuda (?: -[0-9.]+ )? (?![\w-])
+    | (?<![\w})$.~"]) /[\w./-]* /bin/nvcc \b"""
+
+# A default that gives way to a variable which `run` sets.
+_YIELDING = rf"\b(?:{'|'.join([*OF_NVCC, *OF_THE_TOOLKIT])})\b[\"']?\s*(?:\?=|:-|,)"
+_ON, _OFF = "1|on|true|yes|y", "0|off|false|no|n"
+# As in CUDNN=0, -DUSE_NCCL:BOOL=ON, set(USE_NCCL OFF) and option(WITH_CUDNN "Use it" ON).
+_SWITCH = rf"""(\w*{{name}}\w*) (?: (?::bool)? \s* [:?]?= \s* | \s+ (?: "[^"]*" \s+ )? ) ["']? ({_ON}|{_OFF}) \b"""
+_LINKED = r"""(?: (?<![\w-])-l | \blib | \bcuda:: | \bcuda_ | ["'\s(] ) (?:{files})"""
+
+
+def of(survey: Survey, torch: Torch | None) -> Hints:
+    """The hints for a build with this torch; None where it has none, or has yet to get one."""
+    uses = [Use(name, era.has) for era, name in survey.sources.eras.items()]
+    if not torch and survey.arriving_torch and survey.may_use_torch:  # it brings its libraries along
+        return Hints(uses, is_whole=True)
+    names = libraries(survey)
+    if torch and survey.sources.use_torch:
+        names |= IN_TORCHS_HEADERS
+    return Hints(uses, names, survey.sees_all)
+
+
+def libraries(survey: Survey) -> frozenset[str]:
+    """The CUDA libraries that the sources include, or the build files link, and that no switch turns off."""
+    names = set()
+    for name, library in LIBRARIES.items():
+        lines = [line.lower() for _, line in survey.lines(name, "nvtoolsext" if name == "nvtx" else name)]
+        linking = re.compile(_LINKED.format(files=library.files.lower().replace("$", r"\b")), re.VERBOSE)
+        is_used = name in survey.sources.libraries or any(map(linking.search, lines))
+        if is_used and not _is_switched_off(name, lines):
+            names.add(name)
+    return with_included(names)
+
+
+def absolute_paths(survey: Survey) -> Iterator[tuple[Place | None, str]]:
+    """Yield the paths of nvcc or a toolkit in the command, the build files and the sources' #include lines."""
+    includes = ((None, header) for header in sorted(survey.sources.absolute_includes))
+    for place, line in [*survey.lines("/cuda", "/nvcc"), *includes]:
+        found = re.search(TOOLKIT_PATH, line, re.VERBOSE)
+        if found and not re.search(_YIELDING, line[: found.start()]):
+            yield place, found[0]
+
+
+def _is_switched_off(name: str, lines: list[str]) -> bool:
+    """Whether the project has switches for this library, and all are off. The first of the lines is the command."""
+    pattern = re.compile(_SWITCH.format(name=name), re.VERBOSE)
+    command, *others = lines
+    given = " ".join(f"{variable}={value}" for variable, value in os.environ.items()).lower()
+    values: dict[str, str] = {}
+    for line in others:
+        for switch, value in pattern.findall(line):
+            values.setdefault(switch.removeprefix("d"), value)  # the first is its default
+    values |= {switch: value for switch, value in pattern.findall(given) if switch in values}
+    values |= {switch.removeprefix("d"): value for switch, value in pattern.findall(command)}
+    is_on = (bool(re.fullmatch(_ON, value)) != _is_negative(switch) for switch, value in values.items())
+    return bool(values) and not any(is_on)
+
+
+def _is_negative(switch: str) -> bool:
+    """As NO_CUDNN is."""
+    return bool(re.search(r"(?:^|_)(?:no|d?isable|without|skip)_", switch))

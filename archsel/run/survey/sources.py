@@ -1,0 +1,120 @@
+"""Reads C, C++ and CUDA files for what they need of a toolkit."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from ...cuda.libraries import library_of
+from ...failures.eras import ERAS, OLD_CONTEXT, TEXTURE_REFERENCES, Era
+from .buildfiles import MOST_BYTES, start_of
+
+MOST_FILES = 4_000
+MOST_BYTES_IN_ALL = 32 << 20
+
+_HEADER_ENDINGS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl")
+# Another project's tests and examples come with it, and are not built.
+_NOT_BUILT = re.compile(
+    r"/(?:third.?party|3rd.?party|extern(?:als?)?|deps|vendor)/(?:.*/)?(?:tests?|examples?|samples|docs?|benchmarks?)/",
+    re.IGNORECASE,
+)
+_ERA_OF = {name: era for era in ERAS for name in era.names.split() if era != OLD_CONTEXT}
+_MEMBERS = [name.partition("::")[2] for name in _ERA_OF if name.startswith("cudaDeviceProp::")]
+
+# Each starts with fixed text, which `re` finds many times faster than a class or a choice.
+_INCLUDE = re.compile(r'include[ \t]*[<"]([^>"\n]{1,300})')
+_NAMES = (re.compile(r"cu(?:b::|da::|da|[A-Z])\w+"), re.compile(r"thrust::\w+"))
+_MEMBER = re.compile(rf"(?:\.|->)\s*({'|'.join(_MEMBERS)})\b")
+_TEXTURE_REFERENCE = re.compile(r"texture\s*<[^;<>]{0,200}>\s*\w+\s*;")
+_THREE_ARGUMENTS = re.compile(r"cuCtxCreate\s*\([^,;]*,[^,;]*,[^,;]*;")
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_CONDITIONAL = re.compile(r"(?m)^[ \t]*#[ \t]*(if|elif|else|endif)\w*((?:.*\\\n)*.*)")
+_ON_THE_TOOLKIT = re.compile(r"VERSION|_VER_|_MAJOR|__has_include|HIP|ROCM|^\s*0\s*$")
+
+
+class Findings:
+    """What the files use outside their comments, and outside an #if that asks for a version."""
+
+    def __init__(self) -> None:
+        self.eras: dict[Era, str] = {}  # each with a name of it that is used
+        self.libraries: set[str] = set()
+        self.absolute_includes: set[str] = set()
+        self.use_cuda = False
+        self.use_torch = False
+        self.is_cut = False
+
+
+def is_header(path: str) -> bool:
+    return path.endswith(_HEADER_ENDINGS)
+
+
+def read(paths: Sequence[str]) -> Findings:
+    """Read these files in order, as far as the limits allow."""
+    found = Findings()
+    left = MOST_BYTES_IN_ALL
+    top = os.getcwd()  # the project may itself lie in such a folder
+    built = (path for path in dict.fromkeys(paths) if not _NOT_BUILT.search(path.removeprefix(top)))
+    for count, path in enumerate(built):
+        if count >= MOST_FILES or left <= 0:
+            found.is_cut = True
+            break
+        text = start_of(path, MOST_BYTES).decode("latin-1")
+        left -= len(text)
+        found.use_cuda |= path.endswith(".cu") or "cuda" in text
+        _add(text, found)
+    return found
+
+
+def _add(text: str, found: Findings) -> None:
+    headers = set(_INCLUDE.findall(text))
+    found.use_torch |= any(header.startswith(("torch/", "ATen/", "THC/", "c10/")) for header in headers)
+    found.absolute_includes.update(header for header in headers if header.startswith("/"))
+    has_new_era = any(era not in found.eras for era, _ in _eras(text, headers))
+    if not has_new_era and _libraries(headers) <= found.libraries:
+        return  # as most files do, and the rest takes longer
+    for conditions, code in _parts(_COMMENT.sub("", text)):
+        headers = set(_INCLUDE.findall(code))
+        if not any(map(_ON_THE_TOOLKIT.search, conditions)):
+            found.eras = dict(_eras(code, headers, "cudaDeviceProp" in text)) | found.eras
+        # Under `#ifdef USE_CUDNN`, the build files tell whether it is used.
+        asked = " ".join(conditions).lower()
+        found.libraries.update(name for name in _libraries(headers) if name not in asked)
+
+
+def _libraries(headers: set[str]) -> set[str]:
+    return set(filter(None, (library_of(header) for header in headers if header.startswith(("cu", "n")))))
+
+
+def _eras(code: str, headers: set[str], may_have_properties: bool = False) -> Iterator[tuple[Era, str]]:
+    names = headers.union(*(pattern.findall(code) for pattern in _NAMES))
+    if may_have_properties or "cudaDeviceProp" in names:
+        names.update(f"cudaDeviceProp::{member}" for member in _MEMBER.findall(code))
+    for name in sorted(names & _ERA_OF.keys()):
+        yield _ERA_OF[name], name
+    if _TEXTURE_REFERENCE.search(code):
+        yield TEXTURE_REFERENCES, "texture references"
+    if _THREE_ARGUMENTS.search(code):
+        yield OLD_CONTEXT, "cuCtxCreate with three arguments"
+
+
+def _parts(code: str) -> Iterator[tuple[list[str], str]]:
+    """Yield each stretch between the preprocessor's conditionals, with the conditions around it."""
+    conditions: list[str] = []
+    start = 0
+    for line in _CONDITIONAL.finditer(code):
+        yield conditions, code[start : line.start()]
+        start = line.end()
+        if line[1] == "if":
+            conditions.append("" if _is_an_include_guard(line, code) else line[2])
+        elif conditions and line[1] == "endif":
+            conditions.pop()
+        elif conditions:
+            conditions[-1] += line[2]
+    yield conditions, code[start:]
+
+
+def _is_an_include_guard(line: re.Match[str], code: str) -> bool:
+    following = code[line.end() : line.end() + 200].split()
+    return following[:2] == ["#define", line[2].strip()]

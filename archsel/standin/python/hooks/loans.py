@@ -1,0 +1,104 @@
+"""Lends an environment's torch, and what torch needs, to a build that is isolated from it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from importlib.machinery import PathFinder
+from typing import Any, Iterable, NamedTuple, Sequence
+
+VARIABLE = "ARCHSEL_RUN_LOAN"  # a front end sets it for its builds; sitecustomize.py knows it too
+FAMILY = ("torch", "torchvision", "torchaudio")  # these must come from one place
+
+_PYTHON = f"python{sys.version_info[0]}.{sys.version_info[1]}"
+
+
+class Lender(NamedTuple):
+    sites: Sequence[str]  # the first holds torch
+    version: str
+    origin: str = ""  # the requirement that it was installed from for this command
+
+
+def own_lender() -> Lender | None:
+    """The torch that this Python would import."""
+    from importlib.util import find_spec
+
+    spec = find_spec("torch")
+    folders = list(spec.submodule_search_locations or ()) if spec else []
+    sites = [entry for entry in sys.path if entry.endswith("-packages")]
+    return lender_among([*map(os.path.dirname, folders), *sites])
+
+
+def lender_among(sites: Iterable[str]) -> Lender | None:
+    """The first torch in these folders, if this Python can import from them."""
+    fitting = [site for site in dict.fromkeys(sites) if _suits_this_python(site)]
+    for site in fitting:
+        if version := _version_at(os.path.join(site, "torch")):
+            return Lender([site, *(other for other in fitting if other != site)], version)
+    return None
+
+
+def text(lender: Lender | None, is_wanted: bool) -> str:
+    """The variable's value. A loan that `is_wanted` starts with the build, and any other when it imports torch."""
+    return json.dumps({"sites": lender.sites if lender else [], "is_wanted": is_wanted, "python": _PYTHON})
+
+
+def read() -> tuple[list[str], bool]:
+    """The sites that are lent to this Python, and whether the build is known to want torch."""
+    loan = json.loads(os.environ.get(VARIABLE) or "{}")
+    return (loan["sites"], loan["is_wanted"]) if loan.get("python") == _PYTHON else ([], False)
+
+
+def script_imports_torch(folder: str) -> bool:
+    """Whether its setup.py seems to. That only starts a loan early, so a wrong guess does no harm."""
+    return bool(re.search(r"(?m)^[ \t]*(?:import (?:[\w.]+, *)*|from )torch\b", _read(f"{folder}/setup.py")))
+
+
+class TorchFinder:
+    """Finds torch in the lender's sites, also where the build's own environment has another."""
+
+    def __init__(self, get_sites: Any) -> None:
+        self._get_sites = get_sites
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in FAMILY:
+            return None
+        own = PathFinder.find_spec(name)
+        if own and own.origin and "-packages/" not in own.origin:  # the project's own folder of that name
+            return None
+        return PathFinder.find_spec(name, self._get_sites())
+
+
+class LastFinder:
+    """Finds in the lender's sites what nothing else has. On sys.path, their plug-ins would join the build too."""
+
+    def __init__(self, sites: list[str]) -> None:
+        self._sites = sites
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        return None if path else PathFinder.find_spec(name, self._sites)
+
+    def find_distributions(self, context: Any = None) -> Any:
+        name = getattr(context, "name", None)
+        if not name or "path" in vars(context):
+            return ()
+        return PathFinder.find_distributions(type(context)(name=name, path=self._sites))
+
+
+def _suits_this_python(site: str) -> bool:
+    named = re.search(r"/(python3\.[0-9]+)t?/", site)
+    return not named or named[1] == _PYTHON
+
+
+def _version_at(folder: str) -> str:
+    found = re.search(r"""(?m)^__version__[^=\n]*= *['"]([^'"]+)""", _read(f"{folder}/version.py"))
+    return found[1] if found else ""
+
+
+def _read(path: str) -> str:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return ""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()

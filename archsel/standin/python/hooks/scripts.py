@@ -1,0 +1,58 @@
+"""The build script that this Python is running, and the exception that ends it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, Iterator
+
+from . import run
+
+_BUILDING = ("setup.py", "_in_process.py", "build_meta.py", "cpp_extension.py")
+_MOST_TEXT = 2000
+
+
+def file_of(frame: Any) -> str:
+    """setuptools runs setup.py as a string, so its code has no file's name."""
+    return str(frame.f_globals.get("__file__") or frame.f_code.co_filename)
+
+
+def running_folder() -> str:
+    """The folder of the setup.py that led here; empty if none did."""
+    frame: Any = sys._getframe()
+    while frame:
+        if os.path.basename(file_of(frame)) == "setup.py" and frame.f_globals.get("__name__") == "__main__":
+            return os.path.dirname(os.path.realpath(file_of(frame)))
+        frame = frame.f_back
+    return ""
+
+
+def tell_exception() -> None:
+    """Tell the run of the exception that ended this Python, if that was building."""
+    error: Any = sys.last_value
+    places = list(_places(sys.last_traceback))
+    is_building = any(os.path.basename(file) in _BUILDING for file, _ in places) or "/builds-v" in sys.prefix
+    if not is_building or isinstance(error, KeyboardInterrupt):
+        return
+    own = [(file, line) for file, line in places if "-packages/" not in file and not file.startswith(_not_own())]
+    file, line = own[-1] if own else ("", 0)
+    run.tell(
+        "exception",
+        kind=type(error).__name__,
+        message=str(error)[:_MOST_TEXT],
+        module=(error.name or "") if isinstance(error, ModuleNotFoundError) else "",
+        file=file and os.path.abspath(file),
+        line=line,
+        is_isolated="ARCHSEL_RUN_LOAN" in os.environ or "/builds-v" in sys.prefix,
+    )
+
+
+def _not_own() -> tuple[str, ...]:
+    """How the files of Python itself, and of this hook, start."""
+    return "<", os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))
+
+
+def _places(traceback: Any) -> Iterator[tuple[str, int]]:
+    while traceback:
+        yield file_of(traceback.tb_frame), traceback.tb_lineno
+        traceback = traceback.tb_next
