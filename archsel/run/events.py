@@ -1,4 +1,4 @@
-"""What the Pythons under a command told of themselves, through the hook."""
+"""What the Pythons under a command told of themselves through the hook, and uv through its stand-in."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..process.children import is_program
+from .survey.command import Step, Tool
 
 
 class ScriptFailure(NamedTuple):
@@ -30,9 +31,14 @@ class Events:
                     self._all.append(json.loads(line))
 
     @property
-    def pythons_with_pip(self) -> list[str]:
-        """Those that are still there."""
-        return list(filter(is_program, dict.fromkeys(event["python"] for event in self._of("pip"))))
+    def installers(self) -> list[Step]:
+        """Each pip and uv that ran, also inside a script, unless its program is gone."""
+        steps = []
+        for event in self._of("installer"):
+            step = Step(event["program"], Tool[event["tool"]], event["arguments"], event["folder"], event["variables"])
+            if step not in steps and is_program(step.program):
+                steps.append(step)
+        return steps
 
     @property
     def failure(self) -> ScriptFailure | None:

@@ -11,11 +11,13 @@ from collections.abc import Collection, Mapping, Sequence
 from ..binary.dynamic import is_torchs
 from ..binary.linkage import Kind, kind_of
 from ..process.children import is_program
+from ..standin.files import read_text
 from ..standin.records import Record
 from ..verdict.names import is_nvidias
 from .ledger import Ledger
 from .serve.server import Server
 from .survey import git
+from .survey.cmake import CMakeFolder
 from .survey.tree import Identity, Tree, identity_of
 
 _KEEPING = ("-keep", "--keep", "-save-temps", "--save-temps")
@@ -54,6 +56,21 @@ def written_files(
             changed[path] = identity
     shipped = git.tracked([path for path in changed if path not in before]) | _copies(changed, before, after, ledger)
     return written | {path: identity for path, identity in changed.items() if path not in shipped}
+
+
+def installed_by_cmake(folders: Sequence[CMakeFolder], after: Tree, started_ns: int) -> dict[str, Identity]:
+    """The files that the command installed from these folders. CMake gives each the time of its original."""
+    installed = {}
+    for folder in folders:
+        manifest = os.path.join(folder.path, "install_manifest.txt")
+        written = identity_of(manifest)
+        if not written or written.mtime_ns < started_ns:
+            continue
+        built = {os.path.basename(path) for path in after.binaries if path.startswith(f"{folder.path}/")}
+        for path in read_text(manifest).splitlines():
+            if os.path.basename(path) in built and _may_be_a_result(path, False) and (identity := identity_of(path)):
+                installed[os.path.realpath(path)] = identity
+    return installed
 
 
 def _is_a_bare_script(program: str) -> bool:

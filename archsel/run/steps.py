@@ -20,7 +20,7 @@ from . import execute, neighbours, summary
 from .build import Build
 from .events import Events
 from .ledger import Ledger, key_of
-from .prepare import caches, fitting, hook, placeholder, stale, times
+from .prepare import caches, fitting, hook, placeholder, reinstalls, stale, times
 from .prepare.fitting import Fitting
 from .prepare.stale import OldFiles
 from .request import Request
@@ -100,7 +100,7 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
         os.mkdir(folder)
         started_ns = os.stat(folder).st_mtime_ns
         command, changes = caches.for_uv(survey, cleanup)
-        changes |= caches.reinstalling(stale.projects_of(old, ledger))
+        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines)
         changes |= caches.for_pip(scratch / "pip", survey) | placeholder.for_uv(survey, scratch)
         changes |= first.variables | {RECORDS_VARIABLE: folder}
         changes |= hook.set_up(folder, scratch, request, survey, first.goal)
@@ -130,6 +130,7 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
             records=calls,
             events=Events(folder),
             tree=after,
-            written=execute.written_files(calls, old.identities, after, started_ns, of_others),
+            written=execute.written_files(calls, old.identities, after, started_ns, of_others)
+            | execute.installed_by_cmake(survey.cmake_folders, after, started_ns),
             of_inner_runs=of_inner_runs,
         )

@@ -75,7 +75,7 @@ class NvccJob(Job):
             return [Change([])]
         uses_torch = bool(files.torch_folder(call, self.folder))
         asked = own_targets(call, setting.toolkit, setting.listed, self.context.cached_list, uses_torch)
-        if asked is not None:
+        if asked is not None and not (asked and set(asked) == set(setting.unchosen)):
             return changes_for(call, asked, setting.wanted, setting.toolkit)
         forms = setting.forms
         if not forms and max(setting.wanted.own) >= _FIRST_WITH_FORMS:

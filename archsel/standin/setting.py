@@ -38,6 +38,7 @@ class Setting(NamedTuple):
     variables: Mapping[str, str]  # for the real nvcc
     repairs: bool = True
     intercept: bool = False
+    unchosen: Sequence[Target] = ()  # what CMake cached as nvcc's default, in a folder configured without archsel
     stamp: str = ""  # of archsel's version and headers, for ccache
 
     def text(self) -> str:
@@ -58,6 +59,7 @@ class Setting(NamedTuple):
             facts["wanted"] = Wanted({capability: targets_of(rows) for capability, rows in own}, has_ptx)
             facts["listed"] = targets_of(facts["listed"])
             facts["forms"] = targets_of(facts["forms"])
+            facts["unchosen"] = targets_of(facts["unchosen"])
             return cls(**facts)
         except (OSError, ValueError, KeyError, TypeError):
             return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import itertools
+import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -12,9 +13,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..process import relay
-from .setting import UV_CACHE_VARIABLE, UV_REINSTALL_VARIABLE
+from .setting import RECORDS_VARIABLE, UV_CACHE_VARIABLE, UV_REINSTALL_VARIABLE
 
 _OPTION = "--cache-dir"
+_GLOBAL_WITH_VALUE = (_OPTION, "--directory", "--project", "--config-file", "--color")
+_OF_ITS_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "UV_PYTHON", "UV_SYSTEM_PYTHON")
 _PRIVATE_BUCKETS = ("sdists-", "built-wheels-", "builds-", "environments-")
 _SLOTS = "archsel"  # inside the usual cache, since uv renames files from one bucket to another
 
@@ -23,6 +26,7 @@ def main(root: str, arguments: list[str]) -> NoReturn:
     """The stand-in for uv, for a build that names a cache of its own, or has stale packages."""
     relay.die_of_ctrl_c()
     uv, *words = arguments
+    _tell_the_run(uv, words)
     words = _reinstalling(words, os.environ.pop(UV_REINSTALL_VARIABLE, "").split())
     rest, named = without_cache_option(words)
     usual = named or os.environ.get("UV_CACHE_DIR")
@@ -34,12 +38,23 @@ def main(root: str, arguments: list[str]) -> NoReturn:
     relay.end_like(status)
 
 
+def _tell_the_run(uv: str, words: list[str]) -> None:
+    """So that it judges what this uv was asked for. run/events.py reads it."""
+    variables = {name: value for name, value in os.environ.items() if name in _OF_ITS_ENVIRONMENT}
+    event = {"event": "installer", "tool": "UV", "program": uv, "arguments": words, "variables": variables}
+    with contextlib.suppress(OSError, KeyError):
+        file = Path(os.environ[RECORDS_VARIABLE], f"{os.getpid()}-uv.event")
+        file.write_text(json.dumps(event | {"folder": os.getcwd()}), "ascii")
+
+
 def _reinstalling(words: list[str], packages: Sequence[str]) -> list[str]:
-    """The arguments of a command that syncs a project, with these packages built again."""
-    place = next((index for index, word in enumerate(words) if not word.startswith("-")), None)
-    if place is None or words[place] not in ("sync", "run", "add"):
-        return words
-    return [*words[: place + 1], *(f"--reinstall-package={name}" for name in packages), *words[place + 1 :]]
+    """The arguments of a command that installs, with these packages built again."""
+    for place, (previous, word) in enumerate(itertools.pairwise(["", *words]), 1):
+        if word in ("sync", "run", "add", "install"):
+            return [*words[:place], *(f"--reinstall-package={name}" for name in packages), *words[place:]]
+        if word != "pip" and not word.startswith("-") and previous not in _GLOBAL_WITH_VALUE:
+            break
+    return words
 
 
 def without_cache_option(words: Sequence[str]) -> tuple[list[str], str | None]:

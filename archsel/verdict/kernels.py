@@ -115,7 +115,11 @@ def _has_empty_link(kinds: Sequence[Kind], machine: Machine) -> bool:
         return False
     members = (member for kind in kinds if kind.relocatable for member in kind.members)
     parts = (member.chosen(machine.capability) for member in members)
-    return any(entry.opened().has_kernel for entry in parts if entry)
+    if any(entry.opened().has_kernel for entry in parts if entry):
+        return True
+    # nvlink only warns of a target for which no part has code. That matters unless the file has other kernels.
+    has_others = any(kind.has_kernels for kind in kinds if not kind.device_linked and not kind.relocatable)
+    return not has_others and any(kind.has_kernels for kind in kinds if kind.device_linked)
 
 
 def _is_for_others(kind: Kind, machine: Machine) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import configparser
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from ...host.folders import cached, nearest_existing
 from ...process.children import run
 from ...standin import uv
 from ...standin.files import read_text
-from ...standin.setting import UV_CACHE_VARIABLE, UV_REINSTALL_VARIABLE
-from ..survey import installs, pyproject
+from ...standin.setting import UV_CACHE_VARIABLE
+from ..survey import installs
 from ..survey.command import Step, Tool
 from ..survey.project import Survey
 
@@ -62,12 +62,6 @@ def for_uv(survey: Survey, cleanup: ExitStack) -> tuple[Sequence[str], dict[str,
     if not named and any(map(_escapes, steps)):
         variables["UV_NO_CACHE"] = "1"
     return command, variables
-
-
-def reinstalling(projects: Iterable[str]) -> dict[str, str]:
-    """uv builds a project in these folders again only when it is told to."""
-    names = sorted(filter(None, map(pyproject.name_of, projects)))
-    return {UV_REINSTALL_VARIABLE: " ".join(names)}
 
 
 def _escapes(step: Step) -> bool:

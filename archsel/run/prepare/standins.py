@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ... import __version__
-from ...cuda.targets import Target, version_text
+from ...cuda.targets import Arch, Target, Toolkit, machine_code, ptx, version_text
 from ...diagnostics import ArchselError
 from ...host.files import write_if_changed
 from ...host.folders import lasting, standin_root
@@ -40,7 +39,7 @@ def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
     A build may cache their path, so the tree is kept, under a name for this plan.
     """
     try:
-        chosen = _setting(goal, request, survey.specific_defaults, _intercepts(request, survey))
+        chosen = _setting(goal, request, survey)
         root = _write_tree(chosen, _cached_root(chosen, survey))
     except OSError as error:
         message = f"cannot set up the stand-in for nvcc: {error}"
@@ -73,6 +72,15 @@ def _intercepts(request: Request, survey: Survey) -> bool:
     return toolkit.needs_the_preload(survey) and preload.can_be_built()
 
 
+def _unchosen(survey: Survey, toolkit: Toolkit) -> list[Target]:
+    """nvcc's default targets, if CMake has cached those, and the project does not name that architecture."""
+    default = Arch(75 if toolkit.release >= (13, 0) else 52)
+    cached = (folder.cache.get("CMAKE_CUDA_ARCHITECTURES") for folder in survey.cmake_folders)
+    if str(default.number) not in cached or any(str(default.number) in line for _, line in survey.lines("arch", "sm_")):
+        return []
+    return [machine_code(default), ptx(default)]
+
+
 def _cached_root(chosen: Setting, survey: Survey) -> str | None:
     """The stand-ins that a CMake folder has for this toolkit. Given another path, CMake would drop its whole cache."""
     for folder in survey.cmake_folders:
@@ -84,7 +92,7 @@ def _cached_root(chosen: Setting, survey: Survey) -> str | None:
 
 
 def _write_tree(chosen: Setting, cached: str | None) -> Path:
-    own = chosen._replace(repairs=True, intercept=False, stamp="")  # a path that changed would rebuild all
+    own = chosen._replace(repairs=True, intercept=False, unchosen=(), stamp="")  # a new path would rebuild all
     root = Path(cached) if cached else lasting("run", own.text(), sys.executable, setting.ENTRY)
     layout.without_nvcc(Path(chosen.program).parent.parent, root)
     if not os.path.lexists(root / "version.txt"):  # Meson would look for the version in a header, but not through links
@@ -108,14 +116,14 @@ def _check_start(root: Path) -> None:
     (root / _HAS_STARTED).touch()
 
 
-def _setting(goal: Goal, request: Request, forms: Sequence[Target], intercepts: bool) -> Setting:
+def _setting(goal: Goal, request: Request, survey: Survey) -> Setting:
     installed, namespace = goal.toolchain.installed, request.cub_namespace
     nvcc, program = installed.found.path, installed.whole()
     is_wrapper = os.path.dirname(os.path.realpath(nvcc)) != installed.folders.programs
     top = Path(program).parent.parent
     # A wrapper leads to the toolkit itself, and not to the folder of links that has torch's libraries too.
     has_more = is_wrapper and installed.libraries != installed.own_libraries
-    for_lists = goal.wanted.with_forms(forms, goal.toolkit)
+    for_lists = goal.wanted.with_forms(survey.specific_defaults, goal.toolkit)
     headers = sorted(Path(setting.HEADERS).rglob("*.h"))
     return Setting(
         toolkit=goal.toolkit._replace(nvcc=nvcc if is_wrapper else program),
@@ -128,7 +136,8 @@ def _setting(goal: Goal, request: Request, forms: Sequence[Target], intercepts: 
         ccbin=goal.toolchain.ccbin,
         variables={"INCLUDES": f'"-I{top}/include"', "LIBRARIES": f'"-L{top}/lib"'} if has_more else {},
         repairs=not request.no_repair,
-        intercept=intercepts,
+        intercept=_intercepts(request, survey),
+        unchosen=_unchosen(survey, goal.toolkit),
         stamp=key_of(__version__, *map(Path.read_bytes, headers)),
     )
 

@@ -1,12 +1,11 @@
-"""Chooses the toolkit. A folder that CMake has configured keeps its own, or stops the run."""
+"""Chooses the toolkit. A folder that CMake or Meson has configured keeps its own, or stops the run."""
 
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
 
 from ...cuda.targets import Pair
-from ...diagnostics import ArchselError
+from ...diagnostics import ArchselError, Remedy
 from ...host.folders import standin_root
 from ...plan import choice
 from ...pyenv.torch import Torch
@@ -17,20 +16,19 @@ from ...toolchain.installed import Installed
 from ...toolchain.nvcc import Found
 from ..explain.remedies import configuring_anew
 from ..request import Request
-from ..survey import hints
+from ..survey import hints, meson
 from ..survey.cmake import CMakeFolder
 from ..survey.project import Survey
-
-
-class _Kept(NamedTuple):
-    folder: CMakeFolder
-    toolkit: Installed | None  # None if its nvcc no longer works
 
 
 def choose(request: Request, survey: Survey, voice: Voice, imported: Torch | None) -> Toolchain:
     """Choose for the torch that a build has imported. Until one has, the survey's guess at it counts."""
     torch = imported or survey.torch
-    kept = [_Kept(folder, _toolkit_of(folder, torch)) for folder in _configured(survey)]
+    cmake_folders = {folder.path: folder for folder in _configured(survey)}
+    nvccs = {path: folder.nvcc for path, folder in cmake_folders.items()}
+    if not _starts_anew(survey):
+        nvccs |= survey.meson_standins
+    kept = {path: _toolkit_at(nvcc, torch) for path, nvcc in nvccs.items()}
     wish = Wish(
         selection=request.selection,
         download=request.download,
@@ -40,23 +38,27 @@ def choose(request: Request, survey: Survey, voice: Voice, imported: Torch | Non
         driver=request.driver,
         torch=torch,
         behind=behind,
-        kept=kept[0].toolkit if kept else None,
+        kept=next(iter(kept.values()), None),
         hints=hints.of(survey, torch),
         likely_torch=None if imported else _likely_torch(survey),
     )
     toolchain = for_build(wish, voice)
-    for folder, toolkit in kept:
-        if trouble := _trouble(folder, toolkit, toolchain, request):
-            message = f"CMake's folder {survey.shown(folder.path)} was configured with {trouble}"
-            raise ArchselError(
-                "stale-cmake-folder", message, configuring_anew([folder], request, survey, "configure it anew")
-            )
+    for path, toolkit in kept.items():
+        if not (trouble := _trouble(nvccs[path], toolkit, toolchain, request)):
+            continue
+        message = f"folder {survey.shown(path)} was configured with {trouble}"
+        if path in cmake_folders:
+            remedy = configuring_anew([cmake_folders[path]], request, survey, "configure it anew")
+            raise ArchselError("stale-cmake-folder", f"CMake's {message}", remedy)
+        wiping = request._replace(command=["meson", "setup", "--wipe", path, meson.source_of(path)])
+        remedy = Remedy.of("configure it anew", wiping.words, request.words)
+        raise ArchselError("cached-toolkit", f"Meson's {message}", remedy)
     return toolchain
 
 
 def needs_the_preload(survey: Survey) -> bool:
     """Whether the project names a toolkit by its path, as a CMake folder does that was configured without archsel."""
-    folders = filter(_compiles_cuda, _configured(survey))
+    folders = filter(_compiles_cuda, [*_configured(survey), *survey.cmake_folders_of_scripts])
     return any(hints.absolute_paths(survey)) or any(not standin_root(folder.nvcc) for folder in folders)
 
 
@@ -76,28 +78,33 @@ def behind(nvcc: str) -> str:
 
 def _configured(survey: Survey) -> list[CMakeFolder]:
     """The CMake folders that the command builds, and whose nvcc it would keep."""
-    if any(step.program == "rm" or "--fresh" in step.arguments for step in survey.steps):
+    if _starts_anew(survey):
         return []
     return [folder for folder in survey.cmake_folders if folder.is_configured and os.path.isabs(folder.nvcc)]
+
+
+def _starts_anew(survey: Survey) -> bool:
+    return any(step.program == "rm" or {"--fresh", "--wipe"} & set(step.arguments) for step in survey.steps)
 
 
 def _compiles_cuda(folder: CMakeFolder) -> bool:
     return "CMAKE_CUDA_COMPILER" in folder.cache or "CUDA_NVCC_EXECUTABLE" in folder.cache
 
 
-def _toolkit_of(folder: CMakeFolder, torch: Torch | None) -> Installed | None:
-    if standin_root(folder.nvcc) and behind(folder.nvcc) == folder.nvcc:
+def _toolkit_at(nvcc: str, torch: Torch | None) -> Installed | None:
+    """None if that nvcc no longer works."""
+    if standin_root(nvcc) and behind(nvcc) == nvcc:
         return None
     try:
-        return Installed(Found(behind(folder.nvcc), "CMake's cache"), torch.wheels if torch else [])
+        return Installed(Found(behind(nvcc), "a build folder"), torch.wheels if torch else [])
     except ArchselError:
         return None
 
 
-def _trouble(folder: CMakeFolder, kept: Installed | None, toolchain: Toolchain, request: Request) -> str:
+def _trouble(nvcc: str, kept: Installed | None, toolchain: Toolchain, request: Request) -> str:
     """What is wrong with a folder's toolkit, as what follows "configured with"; empty if nothing is."""
     if not kept:
-        return f"{folder.nvcc}, which no longer works"
+        return f"{nvcc}, which no longer works"
     if kept.folders.programs == toolchain.installed.folders.programs:
         return ""
     if request.nvcc:

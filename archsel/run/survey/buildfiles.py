@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from .tree import BUILD_FILE
@@ -57,6 +57,12 @@ def lines_with(text: str, clues: Iterable[str]) -> Iterator[tuple[int, str]]:
             yield number, code
 
 
+def expanded(text: str) -> str:
+    """The text with the values of those variables that it sets to one plain word."""
+    values = {name: value.strip("\"'") for name, value in _ASSIGNMENT.findall(text)}
+    return re.sub(_VARIABLE, lambda variable: values.get(variable[1] or variable[2], variable[0]), text)
+
+
 def start_of(path: str, size: int) -> bytes:
     """The first bytes of a plain file; none if it is anything else, or cannot be read."""
     with suppress(OSError), open(path, "rb", buffering=0, opener=_without_waiting) as file:
@@ -76,17 +82,11 @@ def _text_of(path: str) -> str:
 
 def _included(text: str, folder: str) -> list[str]:
     """The files that this text includes, as far as that can be told without running it."""
-    statements = _INCLUDE.findall(text)
-    values = dict(_ASSIGNMENT.findall(text)) if statements else {}
     paths = []
-    for statement in statements:
-        for name in _expanded(statement, values).split():
+    for statement in _INCLUDE.findall(expanded(text)) if _INCLUDE.search(text) else ():
+        for name in statement.split():
             paths += _places(name.strip("\"')"), folder)
     return paths
-
-
-def _expanded(text: str, values: Mapping[str, str]) -> str:
-    return re.sub(_VARIABLE, lambda variable: values.get(variable[1] or variable[2], variable[0]), text)
 
 
 def _places(name: str, folder: str) -> list[str]:

@@ -11,7 +11,7 @@ from ...cuda.targets import Target
 from ...diagnostics import Place
 from ...pyenv import torch
 from ...spec.defaults import specific_defaults
-from . import buildfiles, cmake, installs, pins, sources, tree
+from . import buildfiles, cmake, installs, meson, pins, scripts, sources, tree
 from .cmake import CMakeFolder
 from .command import Step, Tool, steps_of
 
@@ -32,7 +32,10 @@ class Survey:
         self.folder = os.getcwd()
         self.steps = steps_of(command, self.folder)
         # Old files may be set back only in the first. In the second, the command only writes.
-        self.built_folders = _distinct(folder for step in self.steps for folder in _built_by(step))
+        self.script_steps = [each for step in self.steps for each in scripts.build_steps(step)]
+        named = (folder for step in self.steps for folder in _built_by(step))
+        of_scripts = (folder for step in self.script_steps for folder in _built_by(step) if os.path.isdir(folder))
+        self.built_folders = _distinct([*named, *of_scripts])
         written = (folder for step in self.steps for folder in _written_by(step))
         self.folders = _distinct([*self.built_folders, *written])
         self.tree = tree.scan(self.folders)
@@ -118,6 +121,18 @@ class Survey:
         """Those that the command names, as they were before it."""
         return self.cmake_folders_now()
 
+    @cached_property
+    def cmake_folders_of_scripts(self) -> list[CMakeFolder]:
+        """Those that a script may build. Its text cannot tell which of its lines will run."""
+        return list(filter(None, (cmake.at(folder) for step in self.script_steps for folder in _built_by(step))))
+
+    @cached_property
+    def meson_standins(self) -> dict[str, str]:
+        """Each folder of Meson's that the command builds, and the stand-in that it was configured with."""
+        steps = [step for step in self.steps if step.tool in (Tool.MAKE, Tool.MESON)]
+        folders = (folder for step in steps for folder in _built_by(step))
+        return {folder: nvcc for folder in folders if (nvcc := meson.standin_in(folder))}
+
     def cmake_folders_now(self) -> list[CMakeFolder]:
         folders = (folder for step in self.steps if step.tool in (Tool.MAKE, Tool.CMAKE) for folder in _built_by(step))
         return list(filter(None, map(cmake.at, _distinct(folders))))
@@ -125,11 +140,11 @@ class Survey:
     @cached_property
     def texts(self) -> dict[str, str]:
         """The files that people write to drive this build, by their paths."""
-        scripts = [path for path in self._named_files if buildfiles.drives_a_build(path)]
+        named = [path for path in self._named_files if buildfiles.drives_a_build(path)]
         makefiles = [path for step in self.steps if step.tool == Tool.MAKE for path in _makefiles_of(step)]
         tops = [f"{folder}/CMakeLists.txt" for folder in self._cmake_sources()]
         found = [] if self._only_compiles else self._source_tree.build_files
-        return buildfiles.read([*scripts, *makefiles, *tops], [path for path in found if "/CMakeFiles/" not in path])
+        return buildfiles.read([*named, *makefiles, *tops], [path for path in found if "/CMakeFiles/" not in path])
 
     def lines(self, *clues: str) -> Iterator[tuple[Place | None, str]]:
         """Yield the command, and the lines of those files that hold one of these words, without their comments."""
@@ -174,9 +189,9 @@ class Survey:
         """Whether it may fetch what it builds, as git and cargo do."""
         if step.tool != Tool.OTHER:
             return False
-        scripts = [self.texts.get(step.path(word)) for word in (step.program, *step.arguments[:1])]
+        texts = [self.texts.get(step.path(word)) for word in (step.program, *step.arguments[:1])]
         is_a_result = step.program.startswith("./")
-        return not (any(scripts) or is_a_result) or any(re.search(_FETCHES, text) for text in scripts if text)
+        return not (any(texts) or is_a_result) or any(re.search(_FETCHES, text) for text in texts if text)
 
     @cached_property
     def _cuda_stems(self) -> set[str]:
@@ -209,8 +224,8 @@ def _built_by(step: Step) -> list[str]:
         return [installs.project_folder(step), *installs.local_folders(step)]
     if step.tool in (Tool.PIP, Tool.UV):
         return installs.local_folders(step)
-    scripts = [step.path(word) for word in (step.program, *step.arguments) if word.endswith((".sh", ".py"))]
-    projects = filter(_is_a_project, [*map(os.path.dirname, scripts), *_named_folders(step)])
+    files = [step.path(word) for word in (step.program, *step.arguments) if word.endswith((".sh", ".py"))]
+    projects = filter(_is_a_project, [*map(os.path.dirname, files), *_named_folders(step)])
     return [step.folder, *projects]
 
 

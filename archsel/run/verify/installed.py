@@ -18,7 +18,8 @@ from ...spec.gpus import gpu_options
 from ...verdict.loading import Loader
 from ...verdict.packages import comes_with_torch, judge
 from ..build import Build
-from ..survey import installs
+from ..survey import asked
+from ..survey.command import Step
 from .loads import loader_for
 
 
@@ -32,13 +33,14 @@ class Install(NamedTuple):
 def find(build: Build) -> list[Install]:
     """Those that have compiled files."""
     found = {}
-    for environment, asked, is_all_asked in _environments(build):
-        names = asked | _new_names(environment.sites, build.started_ns)
-        if not names and not is_all_asked:
+    for environment, steps in _environments(build):
+        new = _new_names(environment.sites, build.started_ns)
+        if not new and not steps:
             continue
         loader = loader_for(environment)
+        wanted = [package for step in steps for package in asked.packages(step, environment, loader.packages)]
         for package in loader.packages:
-            if package.files and package.version and (is_all_asked or normal(package.name) in names):
+            if package.files and package.version and (normal(package.name) in new or package in wanted):
                 install = Install(package, environment, loader, comes_with_torch(package, loader.packages))
                 found[package.site, package.name] = install
     return list(found.values())
@@ -61,24 +63,14 @@ def prebuilt_findings(install: Install, machines: Sequence[Machine]) -> Iterator
         yield failure("no-kernel-image", f"{install.package} cannot run on {machine.gpu}: {outcome.reason}", remedy)
 
 
-def _environments(build: Build) -> Iterator[tuple[Environment, set[str], bool]]:
-    """Yield each that may have changed, the packages that were asked of it, and whether all its packages were."""
-    own = None
-    for step in build.survey.steps:
-        if installs.verb(step) not in ("install", "sync", "add", "run") or "--dry-run" in step.arguments:
-            continue
-        if not (environment := _found(installs.environment_name(step))):
-            continue
-        own = own or environment
-        is_elsewhere = step.values("-t", "--target", "--prefix", "--root")
-        if installs.verb(step) == "run" or is_elsewhere:
-            yield environment, set(), False
-        else:
-            yield environment, installs.package_names(step), installs.verb(step) == "sync"
-    for name in build.events.pythons_with_pip:
-        if not (own and own.python == Path(name)) and (environment := _found(name)):
-            own = own or environment
-            yield environment, set(), False
+def _environments(build: Build) -> Iterator[tuple[Environment, list[Step]]]:
+    """Yield each that may have changed, and the steps that installed into it."""
+    by_sites: dict[tuple[Path, ...], tuple[Environment, list[Step]]] = {}
+    for step in [*build.survey.steps, *build.events.installers]:
+        if environment := asked.environment_of(step):
+            by_sites.setdefault(tuple(environment.sites), (environment, []))[1].append(step)
+    yield from by_sites.values()
+    own = next((environment for environment, _ in by_sites.values()), None)
     for folder in dict.fromkeys([*build.tree.environments, *map(str, python.active_sites())]):
         sites = python.sites_in(Path(folder)) or [Path(folder)]
         if not _new_names(sites, build.started_ns) or (own and set(sites) <= set(own.sites)):
@@ -86,7 +78,7 @@ def _environments(build: Build) -> Iterator[tuple[Environment, set[str], bool]]:
         if environment := _found(folder):
             # A folder that --target filled is used beside the Python that filled it.
             beside = own.sites if own and not environment.python else []
-            yield environment._replace(sites=[*environment.sites, *beside]), set(), False
+            yield environment._replace(sites=[*environment.sites, *beside]), []
 
 
 def _found(name: str | None) -> Environment | None:

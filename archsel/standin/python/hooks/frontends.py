@@ -20,7 +20,10 @@ def in_pip(cache_module: Any) -> None:
         start(self, cache_dir and run.SETTING["pip_cache"], *others, **options)
 
     cache_module.WheelCache.__init__ = start_privately
-    run.tell("pip")  # the run then judges what was installed for this Python
+    if "--ignore-installed" not in sys.argv or "--prefix" not in sys.argv:  # else it fills a build's environment
+        run.tell(
+            "installer", tool="PIP", program=sys.executable, arguments=sys.argv[1:], folder=os.getcwd(), variables={}
+        )
     follow_into_isolation(cache_module)
 
 
