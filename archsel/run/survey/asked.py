@@ -29,6 +29,7 @@ def environment_of(step: Step) -> Environment | None:
 
 def packages(step: Step, environment: Environment, installed: Sequence[Package]) -> list[Package]:
     """Those that it names or syncs, and of their dependencies those that were built from source."""
+    installed = [package for package in installed if package.version]
     if step.values("-t", "--target", "--prefix", "--root"):
         elsewhere = _sites_elsewhere(step, environment)
         installed = [package for package in installed if package.site in elsewhere]

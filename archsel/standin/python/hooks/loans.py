@@ -76,15 +76,20 @@ class LastFinder:
 
     def __init__(self, sites: list[str]) -> None:
         self._sites = sites
+        self._lends_setuptools = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        return None if path else PathFinder.find_spec(name, self._sites)
+        spec = None if path else PathFinder.find_spec(name, self._sites)
+        self._lends_setuptools |= bool(spec and name == "setuptools")
+        return spec
 
     def find_distributions(self, context: Any = None) -> Any:
-        name = getattr(context, "name", None)
-        if not name or "path" in vars(context):
-            return ()
-        return PathFinder.find_distributions(type(context)(name=name, path=self._sites))
+        if context is None or "path" in vars(context):
+            return []
+        # setuptools' own commands are plug-ins too.
+        names = [context.name] if context.name else ["setuptools", "wheel"] if self._lends_setuptools else []
+        searches = (type(context)(name=name, path=self._sites) for name in names)
+        return [found for search in searches for found in PathFinder.find_distributions(search)]
 
 
 def _suits_this_python(site: str) -> bool:
