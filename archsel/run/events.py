@@ -51,5 +51,10 @@ class Events:
         """The folder of each script that torch told there is no GPU, and that torch's."""
         return {event["folder"]: event["torch"] for event in self._of("no-gpu")}
 
+    @property
+    def unmet_requirements(self) -> list[str]:
+        """Those that pip failed to install for an isolated build."""
+        return [requirement for event in self._of("unmet")[:1] for requirement in event["requirements"]]
+
     def _of(self, name: str) -> list[dict[str, Any]]:
         return [event for event in self._all if event["event"] == name]

@@ -10,6 +10,7 @@ from ...diagnostics import ArchselError, Diagnostic, Place, Remedy, Way, failure
 from ...pyenv import python, torch
 from ...pyenv.installer import installer, lacking_build_tools, refusal
 from ...pyenv.python import Environment
+from ...text import listed
 from ..build import Build
 from ..events import ScriptFailure
 from ..survey import installs
@@ -66,6 +67,13 @@ def missing_module(build: Build) -> Iterator[Diagnostic]:
     elif module in (*_PACKAGE_OF, "setuptools", "wheel") and (first := _installing(environment, [package])):
         ways = [Remedy.of("install it first", *first, build.request.words)]
     yield _at(failure("missing-dependency", message, ways), ended, build)
+
+
+def unmet_requirements(build: Build) -> Iterator[Diagnostic]:
+    if unmet := build.events.unmet_requirements:
+        message = f"pip could not install {listed(unmet)} for an isolated build"
+        without = with_the_installed_torch(build, "if no index can be reached, build with what is installed")
+        yield failure("build-isolation", message, ["pip's own output above says why", *without])
 
 
 def needs_a_gpu(build: Build) -> Iterator[Diagnostic]:

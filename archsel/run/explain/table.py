@@ -103,6 +103,12 @@ CAUSES = (
     ),
     Cause(
         "build-isolation",
+        "pip cannot install a build's requirements",
+        "the command without build isolation",
+        in_build=python.unmet_requirements,
+    ),
+    Cause(
+        "build-isolation",
         "a build without isolation lacks setuptools or wheel",
         "installing them",
         in_build=python.lacking_tools,

@@ -7,7 +7,7 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
-from . import loans
+from . import loans, run
 from .loans import Lender
 from .requirements import Declared, is_met
 
@@ -138,7 +138,11 @@ def _change_environment(kind: Any) -> None:
             return install(self, *arguments, **options)
 
         def install_into(environment: Any, requirements: list[str]) -> Any:
-            return install(environment, *arguments[:place], requirements, *arguments[place + 1 :], **options)
+            try:
+                return install(environment, *arguments[:place], requirements, *arguments[place + 1 :], **options)
+            except Exception:
+                run.tell("unmet", requirements=requirements)
+                raise
 
         return install_into(self, self._archsel_loan.left_to_install(list(arguments[place]), install_into))
 
