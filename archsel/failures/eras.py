@@ -34,6 +34,9 @@ _THREAD_CALLS = """cudaThreadSynchronize cudaThreadExit cudaThreadGetCacheConfig
     cudaThreadGetLimit cudaThreadSetLimit"""
 _TEXTURES = "cudaBindTexture cudaBindTexture2D cudaBindTextureToArray cudaUnbindTexture cudaBindSurfaceToArray"
 _TEXTURE_HEADERS = "cuda_texture_types.h cuda_surface_types.h surface_functions.h texture_fetch_functions.h"
+_THRUST_HEADERS_OF_12 = """thrust/async/copy.h thrust/async/for_each.h thrust/async/reduce.h thrust/async/scan.h
+    thrust/async/sort.h thrust/async/transform.h thrust/event.h thrust/future.h thrust/limits.h thrust/optional.h
+    thrust/detail/minmax.h thrust/detail/numeric_traits.h thrust/detail/integer_traits.h cub/util_compiler.cuh"""
 
 TEXTURE_REFERENCES = Era(_TEXTURES, last=(11, 8), instead="texture objects")
 OLD_CONTEXT = Era("cuCtxCreate", last=(12, 9), instead="its four arguments, with NULL for the second")
@@ -52,7 +55,10 @@ ERAS = (
     Era(f"{_in('cub', _CUB_ITERATORS)} {_CUB_ITERATOR_HEADERS}", last=(12, 9), instead="Thrust's iterators"),
     Era(f"{_in('cub', _CUB_HELPERS)} cub/device/device_spmv.cuh cub/grid/grid_barrier.cuh", last=(12, 9)),
     Era(_in("thrust", "unary_function binary_function identity not1 not2 null_type"), last=(12, 9)),
-    Era("thrust/async/copy.h thrust/async/reduce.h thrust/async/sort.h", last=(12, 9)),
+    Era(_THRUST_HEADERS_OF_12, last=(12, 9)),
+    Era("thrust/system/detail/generic/advance.h thrust/system/detail/generic/distance.h", last=(13, 0)),
+    Era("thrust/system/cuda/detail/par.h", last=(13, 1), instead="thrust/system/cuda/execution_policy.h"),
+    Era("thrust/detail/integer_math.h thrust/detail/util/align.h thrust/detail/memory_wrapper.h", last=(13, 1)),
     Era("cuda_fp8.h", first=(11, 8)),
     Era("cudaGetKernel cudaKernel_t cuMulticastCreate", first=(12, 1)),
     Era("cub/device/device_copy.cuh cub/device/device_memcpy.cuh", first=(12, 2)),

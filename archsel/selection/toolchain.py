@@ -148,10 +148,8 @@ def _fetched_or_installed(chosen: Choice[Installed], needs: Needs, wish: Wish, v
 def _fetched(releases: Sequence[Pair], needs: Needs, wish: Wish, voice: Voice) -> Installed:
     wheels = wish.torch.wheels if wish.torch else []
     in_wheels = installed.libraries_in([wheel / "include" for wheel in wheels])
-    if_offered = set(needs.hints.libraries)
-    if not needs.hints.is_whole and "cublas" not in in_wheels:
-        if_offered.update(OF_A_FULL_TOOLKIT)
-    install = fetch.toolkit(releases, needs.libraries - in_wheels, if_offered - in_wheels, voice)
+    if_offered = () if needs.hints.is_whole or "cublas" in in_wheels else OF_A_FULL_TOOLKIT
+    install = fetch.toolkit(releases, needs.libraries - in_wheels, if_offered, voice, needs.hints.libraries - in_wheels)
     return installed.of_install(install, wheels)
 
 

@@ -42,20 +42,29 @@ class _Order(NamedTuple):
     is_toolkit: bool
 
 
-def toolkit(releases: Sequence[Pair], named: Iterable[str], if_offered: Iterable[str], voice: Voice) -> Install:
-    """The first of these releases that the channel has with the `named` libraries."""
-    required, optional = ([LIBRARIES[name].package for name in sorted(names)] for names in (named, if_offered))
-    orders = [
-        _Order(
-            f"CUDA {version}",
-            data() / store.TOOLKITS / version,
-            ["cuda-nvcc-impl", f"cuda-version={version}", *required],
-            [*_SMALL_EXTRAS, *optional],
-            is_toolkit=True,
-        )
-        for version in map(version_text, releases)
-    ]
+def toolkit(
+    releases: Sequence[Pair], named: Iterable[str], if_offered: Iterable[str], voice: Voice, hinted: Iterable[str] = ()
+) -> Install:
+    """The first of these releases that the channel has with the `named` libraries; if any, with the `hinted` too."""
+    required, optional, wanted = (_packages(names) for names in (named, if_offered, hinted))
+    orders = [_toolkit_order(release, [*required, *wanted], optional) for release in releases] if wanted else []
+    orders += [_toolkit_order(release, required, [*wanted, *optional]) for release in releases]
     return _ensure(orders, f" with {listed(required, len(required))}" if required else "", voice)
+
+
+def _packages(libraries: Iterable[str]) -> list[str]:
+    return [LIBRARIES[name].package for name in sorted(libraries)]
+
+
+def _toolkit_order(release: Pair, required: Sequence[str], optional: Sequence[str]) -> _Order:
+    version = version_text(release)
+    return _Order(
+        f"CUDA {version}",
+        data() / store.TOOLKITS / version,
+        ["cuda-nvcc-impl", f"cuda-version={version}", *required],
+        [*_SMALL_EXTRAS, *optional],
+        is_toolkit=True,
+    )
 
 
 def compiler(majors: Sequence[int], voice: Voice) -> Install:
@@ -89,7 +98,7 @@ def _ensure(orders: Sequence[_Order], detail: str, voice: Voice) -> Install:
             for order, install in zip(orders, present, strict=True)
         ]
         if not (solution := channel.solve(specs)):
-            titles = listed((order.title for order in orders), 3)
+            titles = listed(dict.fromkeys(order.title for order in orders), 3)
             raise ArchselError(
                 "no-toolkit",
                 f"{channel.name()} cannot supply {titles}{detail}",

@@ -58,7 +58,7 @@ def missing_module(build: Build) -> Iterator[Diagnostic]:
     if module == "torch":  # a part that it no longer has
         return
     package = _PACKAGE_OF.get(module, module)
-    message = f"{_script(ended, build)} imports {ended.module}, which its Python does not have"
+    message = f"the build imports {ended.module}, which its Python does not have"
     environment = _environment(build.survey.python_step)
     has_it = environment and environment.has(module)
     ways: list[Way] = [f"install the package that has it, which may be {package}"]

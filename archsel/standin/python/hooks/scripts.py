@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from typing import Any, Iterator
 
@@ -34,7 +35,11 @@ def tell_exception() -> None:
     is_building = any(os.path.basename(file) in _BUILDING for file, _ in places) or "/builds-v" in sys.prefix
     if not is_building or isinstance(error, KeyboardInterrupt):
         return
-    own = [(file, line) for file, line in places if "-packages/" not in file and not file.startswith(_not_own())]
+    own = [
+        (file, line)
+        for file, line in places
+        if not re.search(r"-packages/|\.egg/", file) and not file.startswith(_not_own())
+    ]
     file, line = own[-1] if own else ("", 0)
     run.tell(
         "exception",
