@@ -59,6 +59,9 @@ class Job:
             call = self.call()
         if call.links:
             folders = paths.run_paths(call, self.folder, root)
+            if libstdcxx := paths.libstdcxx_for_nccl(call, self.folder, root):
+                self.words = [*self.words, f"-L{os.path.dirname(libstdcxx)}"]
+                folders.append(os.path.dirname(os.path.realpath(libstdcxx)))
             self.words = paths.with_run_paths(self.words, folders, call, self.is_nvcc)
 
     def stop_if_torch_differs(self) -> None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from ..calls.call import Call
-from ..cuda.libraries import LOADED_BY_TORCH, SHARED
+from ..cuda.libraries import LOADED_BY_TORCH, NCCLS_RUNTIME, SHARED
 from ..host.loader import cached_libraries, system_folders
 from .files import linked_files
 
@@ -60,6 +60,23 @@ def run_paths(call: Call, folder: str, root: str) -> list[str]:
         elif is_ours:
             folders.append(f"{root}/lib64")
     return list(dict.fromkeys(folders))
+
+
+def libstdcxx_for_nccl(call: Call, folder: str, root: str) -> str:
+    """The libstdc++ that a fetched NCCL came with, if this link takes that NCCL and the system's is older."""
+    own = f"{root}/lib64/{NCCLS_RUNTIME}/libstdc++.so.6"
+    if not os.path.exists(own):
+        return ""
+    if os.path.realpath(f"{root}/lib64/libnccl.so") not in map(os.path.realpath, linked_files(call, folder, root)):
+        return ""
+    systems = [path for path in cached_libraries() if path.endswith("/libstdc++.so.6")]
+    return own if _revision(own) > max(map(_revision, systems), default=0) else ""
+
+
+def _revision(libstdcxx: str) -> int:
+    """The last number of its file, as in libstdc++.so.6.0.30."""
+    last = os.path.realpath(libstdcxx).rpartition(".")[2]
+    return int(last) if last.isdigit() else 0
 
 
 def with_run_paths(words: Sequence[str], folders: Sequence[str], call: Call, is_nvcc: bool) -> list[str]:

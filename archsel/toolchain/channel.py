@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from ..diagnostics import ArchselError
 from ..host.folders import cached
-from ..host.loader import cached_libraries
 from ..process import workers
 from ..process.children import Child
 
@@ -37,8 +36,7 @@ def name() -> str:
 
 def solve(orders: Sequence[Mapping[str, Sequence[str]]]) -> tuple[int, list[Package]] | None:
     """Which order the channel can meet first, and with what. Each has specs that are "required" and "optional"."""
-    job = {"channel": _address(), "cache": str(cached("index")), "orders": orders, "libstdcxx": _systems_libstdcxx()}
-    answer = _ask("solve", job, lambda: 0)
+    answer = _ask("solve", {"channel": _address(), "cache": str(cached("index")), "orders": orders}, lambda: 0)
     return None if answer["order"] is None else (answer["order"], [Package(**facts) for facts in answer["packages"]])
 
 
@@ -51,16 +49,6 @@ def download(packages: Sequence[Package], folder: Path, show: Callable[[str], No
         return size
 
     _ask("download", {"folder": str(folder), "packages": [package._asdict() for package in packages]}, unpacked)
-
-
-def _systems_libstdcxx() -> int:
-    """The g++ that this system's libstdc++ is from; 0 if that is not known."""
-    files = (os.path.realpath(path) for path in cached_libraries() if path.endswith("/libstdc++.so.6"))
-    found = re.search(r"\.so\.6\.0\.([0-9]+)$", next(files, ""))
-    if not found:
-        return 0
-    number = int(found[1])
-    return number - 19 if number >= 32 else {31: 13, 30: 12, 29: 11, 28: 10}.get(number, 8)
 
 
 def _address() -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..cuda.libraries import LIBRARIES
+from ..cuda.libraries import LIBRARIES, NCCLS_RUNTIME
 from ..cuda.targets import Pair, version_text
 from ..diagnostics import ArchselError
 from ..host.folders import data
@@ -128,7 +128,7 @@ def _pins(install: Install | None) -> list[str]:
 
 def _install(order: _Order, before: Install, solved: Sequence[Package], voice: Voice) -> Install:
     whole = before.packages.keys() - before.damage().keys()
-    needed = [package for package in solved if not (order.is_toolkit and re.match(_OF_THE_SYSTEM, package.name))]
+    needed = _without_the_systems(solved) if order.is_toolkit else solved
     missing = [package for package in needed if package.name not in whole]
     if missing:
         size = f"{sum(package.size for package in missing) / 1e6:,.1f} MB in {counted(len(missing), 'package')}"
@@ -156,6 +156,12 @@ def _install(order: _Order, before: Install, solved: Sequence[Package], voice: V
     return Install(order.folder, packages, own, asked)
 
 
+def _without_the_systems(solved: Sequence[Package]) -> list[Package]:
+    """The channel compiles NCCL itself, so that alone needs the channel's libstdc++."""
+    kept = ["libstdcxx"] if any(package.name == "nccl" for package in solved) else []
+    return [package for package in solved if package.name in kept or not re.match(_OF_THE_SYSTEM, package.name)]
+
+
 def _move(package: Path, draft: Path, is_toolkit: bool) -> list[str]:
     moved = []
     for path in list(package.rglob("*")):
@@ -170,6 +176,8 @@ def _move(package: Path, draft: Path, is_toolkit: bool) -> list[str]:
 
 def _in_toolkit(name: str) -> str | None:
     """A package's file as it lies in a toolkit; None if it has no place there."""
+    if name.startswith("lib/libstdc++.so"):
+        return f"lib/{NCCLS_RUNTIME}/{os.path.basename(name)}"
     match = re.fullmatch(_IN_A_TOOLKIT, name, re.VERBOSE)
     if not match or name == f"bin/{layout.PROFILE}":
         return None

@@ -149,5 +149,5 @@ def test_a_cause_is_seen_only_where_it_holds(cause, said, expected):
 def test_what_lies_outside_is_named():
     assert causes.gone_from_torch(failure(missing("THC/THCBlas.h"))).names == {"THC/THCBlas.h"}
     assert causes.gone_from_torch(failure("k.cc:1:1: error: 'THFloatBlas_gemm' in 'f'")).names == {"THFloatBlas_gemm"}
-    assert "cuDNN" in causes.missing_dependency(failure(missing("cudnn.h")))[1]
+    assert "MPI" in causes.missing_dependency(failure(missing("mpi.h")))[1]
     assert causes.missing_dependency(failure(NO_DRIVER.replace("-lcuda", "-lz")))[0] == "-lz"

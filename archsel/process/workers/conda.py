@@ -10,11 +10,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-# These need a libstdc++ as new as the channel's compiler, and get the system's. NVIDIA's own files run with any.
-_COMPILED_BY_THE_CHANNEL = ("nccl",)
 
-
-async def solve(channel: str, cache: str, orders: list[dict[str, list[str]]], libstdcxx: int) -> dict[str, Any]:
+async def solve(channel: str, cache: str, orders: list[dict[str, list[str]]]) -> dict[str, Any]:
     """The packages of the first order that the channel can meet, with as many of its optional ones as it has."""
     import rattler
     from rattler.exceptions import SolverError
@@ -28,13 +25,9 @@ async def solve(channel: str, cache: str, orders: list[dict[str, list[str]]], li
 
     async def attempt(specs: list[str]) -> list[Any]:
         try:
-            records = await rattler.solve([channel], specs, gateway=gateway, virtual_packages=system)
+            return await rattler.solve([channel], specs, gateway=gateway, virtual_packages=system)
         except SolverError:
             return []
-        for record in records:
-            if record.name.normalized in _COMPILED_BY_THE_CHANNEL and _libstdcxx_of(record) > libstdcxx > 0:
-                return await attempt([*specs, f"{record.name.normalized} <{record.version}"])
-        return records
 
     for index, order in enumerate(orders):
         specs = order["required"]
@@ -46,12 +39,6 @@ async def solve(channel: str, cache: str, orders: list[dict[str, list[str]]], li
         if records:
             return {"order": index, "packages": [_facts(record) for record in records]}
     return {"order": None}
-
-
-def _libstdcxx_of(record: Any) -> int:
-    """The oldest g++ whose library it runs with."""
-    bounds = (re.match(r"libstdcxx(?:-ng)? >=([0-9]+)", spec) for spec in record.depends)
-    return max((int(bound[1]) for bound in bounds if bound), default=0)
 
 
 def _system() -> list[tuple[str, str]]:
