@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -79,6 +80,19 @@ def nothing_to_do() -> None:
     compare(f"nothing to do among {TREE_FILES:,} files", builds, 7)
 
 
+def survey() -> None:
+    """The survey alone, on the tree in ARCHSEL_BENCHMARK_TREE and on eight copies of it. It needs no nvcc."""
+    code = (
+        "import sys; from archsel.run.survey import hints, project\n"
+        "if sys.argv[1]: s = project.Survey(['pip', 'install', sys.argv[1]]); hints.of(s, None); s.may_use_torch\n"
+        "if sys.argv[1]: list(hints.absolute_paths(s)), s.defaults, s.specific_defaults"
+    )
+    for index in range(8):
+        shutil.copytree(os.environ["ARCHSEL_BENCHMARK_TREE"], f"eight/{index}", symlinks=True)
+    folders = {"its imports alone": "", "the tree": "eight/0", "eight copies": "./eight"}
+    compare("the survey", {title: [sys.executable, "-c", code, folder] for title, folder in folders.items()}, 7)
+
+
 def repaired_extension() -> None:
     # torch's own guess at the toolkit fails where nvcc is a wrapper.
     home = subprocess.check_output([*ARCHSEL, "toolkit", "path"], text=True).strip()
@@ -108,6 +122,8 @@ BENCHMARKS = {
 if __name__ == "__main__":
     if find_spec("torch"):
         BENCHMARKS["torch"] = repaired_extension
+    if os.environ.get("ARCHSEL_BENCHMARK_TREE"):
+        BENCHMARKS["survey"] = survey
     for name in sys.argv[1:] or BENCHMARKS:
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(scratch)

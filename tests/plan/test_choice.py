@@ -8,7 +8,7 @@ from archsel.cuda.drivers import parse_driver
 from archsel.cuda.machines import Gpu, Machine
 from archsel.cuda.versions import parse_version
 from archsel.diagnostics import ArchselError
-from archsel.plan.choice import Needs, choose, fetchable, obstacle
+from archsel.plan.choice import Hints, Needs, Use, choose, fetchable, obstacle
 
 V100, B200 = Gpu(70, "V100"), Gpu(100, "B200")
 
@@ -100,3 +100,23 @@ def test_what_cannot_be_fetched_has_no_command(needs, said):
 
 def test_the_channel_may_know_a_newer_version_than_the_catalog():
     assert fetchable(Needs(parse_version("14.2"), gpus=[B200])) == [(14, 2)]
+
+
+OLD_NAME = Hints([Use("cub::Max", lambda release: release < (13, 0))])
+
+
+def test_a_hint_ranks_the_toolkits_that_fit_and_rules_out_none():
+    usual, older = Here((13, 0)), Here((12, 6))
+    assert choose(Needs(hints=OLD_NAME), usual, [older], False).use is older
+    assert choose(Needs(hints=OLD_NAME), usual, [], False).use is usual
+    assert choose(Needs(hints=OLD_NAME, gpus=[B200]), usual, [older], False).use is usual
+    chosen = choose(Needs(hints=OLD_NAME), usual, [], True)
+    assert chosen.use is usual and chosen.fetch[0] == (12, 9) and max(chosen.fetch) < (13, 0)
+    assert not choose(Needs(hints=OLD_NAME, torch=(13, 0)), usual, [], True).fetch
+
+
+def test_a_hinted_library_is_fetched_with_the_installed_release():
+    needs, whole = Needs(hints=Hints(libraries=frozenset({"nccl"}))), Here((12, 6), libraries=frozenset({"nccl"}))
+    assert choose(needs, Here((13, 0)), [], True).fetch[0] == (13, 0)
+    chosen = choose(needs, Here((13, 0)), [whole], True)
+    assert chosen.use is whole and not chosen.fetch

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import run
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +12,17 @@ def tools(monkeypatch):
     if sys.platform != "linux":
         pytest.skip("run needs Linux")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.fixture(scope="session")
+def fetched(tmp_path_factory):
+    """A function that gives a folder with the wheels of some requirements, from the usual index."""
+    folders = {}
+
+    def fetch(*requirements):
+        if requirements not in folders:
+            folders[requirements] = tmp_path_factory.mktemp("wheels")
+            run(sys.executable, "-m", "pip", "download", "-d", folders[requirements], *requirements)
+        return folders[requirements]
+
+    return fetch

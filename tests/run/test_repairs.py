@@ -226,10 +226,12 @@ def test_a_killed_compiler(fake):
         "\tg++ -I/opt/cuda-5.5/include -c h.cpp && nvcc -c k.cu && g++ h.o -L/opt/cuda-5.5/lib64 -lcudart && ./a.out",
     ],
 )
-def test_an_absolute_path_is_named_and_then_intercepted(rule):
+def test_an_absolute_path_is_intercepted_or_else_named(rule):
     launcher("k"), write("h.cpp", "#include <cuda_runtime.h>\nint main() { int v; return cudaRuntimeGetVersion(&v); }")
     write("Makefile", f"all:\n{rule}\n")
-    said = run(*ARCHSEL, "run", "--spec", "8.0", "make", expect=2).stderr
+    assert "warning" not in run(*ARCHSEL, "run", "--spec", "8.0", "make").stderr and dumped("k.o") == ["sm_80"]
+    os.remove("k.o")
+    said = run(*ARCHSEL, "run", "--spec", "8.0", "--no-intercept", "make", expect=2).stderr
     assert "error[absolute-path]: Makefile:2:" in said
     assert "warning" not in follow(said) and dumped("k.o") == ["sm_80"]
 
@@ -247,18 +249,6 @@ def test_a_cmake_folder_that_holds_a_failed_attempt():
 def test_an_old_cmake_project_configures():
     write("CMakeLists.txt", "cmake_minimum_required(VERSION 2.8)\nproject(k NONE)")
     shell("cmake -B build")
-
-
-def test_isolation_that_hides_torch():
-    write("site/torch/version.py", f"__version__ = '2.9'\ncuda = '{toolkit_of().release[0]}.0'")
-    write("project/setup.py", "import torch.version\nfrom setuptools import setup\nsetup(name='p')")
-    # The empty list stands for any that lacks torch, and needs no index.
-    write("project/pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "setuptools.build_meta"')
-    env = {"PYTHONPATH": f"{Path('site').absolute()}{os.pathsep}{os.environ['PYTHONPATH']}"}
-    pip = [sys.executable, "-m", "pip", "wheel", "--no-index", "./project"]
-    said = run(*ARCHSEL, "run", "--spec", "8.0", *pip, env=env, expect=None).stderr
-    assert "project/setup.py imports torch" in said
-    run(*advice(said)[0], env=env)
 
 
 def test_host_code_alone_is_a_warning_only_beside_cuda_sources():
@@ -331,7 +321,8 @@ def test_advice_to_change_the_toolkit_also_catches_the_path_of_this_one():
     if toolkit_of().release < (13, 0):
         pytest.skip("CUDA 12 has it")
     assert "--intercept" not in failing("g++ -I$CUDA_HOME/include -c k.cpp")
-    assert "--download --intercept" in failing("g++ -I$CUDA_HOME/include -I/opt/cuda/extras -c k.cpp")
+    write("hidden", "g++ -I$CUDA_HOME/include -I/opt/cuda/extras -c k.cpp")
+    assert "--download --intercept" in failing("sh < hidden")
 
 
 @pytest.mark.parametrize(

@@ -144,3 +144,15 @@ def test_a_script_is_no_old_object():
     script.chmod(0o755)
     build("A100", "stat -c %Y tool > seen; make", options=["--fresh"])
     assert int(Path("seen").read_text()) == time_of("tool") // 10**9
+
+
+def test_a_meson_folder_keeps_its_toolkit_or_is_configured_anew():
+    older = cuda_12()
+    write("k.cu", KERNEL)
+    write("meson.build", "project('p', 'cuda', 'cpp')\nshared_library('k', 'k.cu', dependencies: dependency('cuda'))")
+    build("A100", "meson setup b && ninja -C b")
+    said = build("V100", "ninja -C b", options=["--nvcc", older], expect=1)
+    assert errors(said) == ["cached-toolkit"]
+    follow(said)
+    assert "sm_70" in held("b/libk.so")
+    assert "with CUDA 12" in build("A100", "ninja -C b")

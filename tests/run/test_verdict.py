@@ -156,3 +156,10 @@ def test_verbose_keeps_the_records():
     reader = "import json, sys; print([json.loads(line)['outputs'] for line in open(sys.argv[1])])"
     shown = run(sys.executable, "-c", reader, said.split()[-1]).stdout
     assert shown == f"{[[str(Path(name).resolve())] for name in ('h.o', 'k.o')]}\n"
+
+
+def test_an_empty_image_from_a_device_link_serves_no_gpu():
+    write("a.cu", "__device__ int f() { return 1; }")
+    write("b.cu", "extern __device__ int f(); __global__ void k(int* x) { *x = f(); } int main() { k<<<1, 1>>>(0); }")
+    line = "nvcc -arch=sm_90a -dc a.cu b.cu && nvcc -arch=sm_90a a.o b.o -o app"
+    assert "empty-link" in errors(build("A100", line, options=["--gpu", "H100"], expect=1))

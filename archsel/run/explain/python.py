@@ -55,7 +55,7 @@ def missing_module(build: Build) -> Iterator[Diagnostic]:
     if not (ended := build.events.failure) or not ended.module:
         return
     module = ended.module.partition(".")[0]
-    if module == "torch":  # a part that it no longer has
+    if module == "torch":  # a part that it no longer has, which no package supplies
         return
     package = _PACKAGE_OF.get(module, module)
     message = f"the build imports {ended.module}, which its Python does not have"

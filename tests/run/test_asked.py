@@ -1,0 +1,73 @@
+"""A package that an installer keeps is judged, however it was asked for."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from building import KERNEL, PIP, build, errors, held, packaged
+from environments import venv
+from support import run, write
+
+pytestmark = pytest.mark.slow
+
+OWN = " ".join([*PIP, "--python", "env/bin/python", "install"])
+
+
+@pytest.fixture(autouse=True)
+def project(monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    packaged("kern")
+    backend = Path("kern/backend.py")
+    text = backend.read_text().replace('"-c", "k.cu"', '"-shared", "-Xcompiler=-fPIC", "k.cu", "-o", "libk.so"')
+    backend.write_text(text.replace('"k.o"', '"libk.so"').replace("kern/k.o", "kern/libk.so"))
+    run("sh", "-c", "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm x", cwd="kern")
+    venv()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (f"{OWN} git+file://KERN", f"{OWN} git+file://KERN"),
+        (f"{OWN} ./kern", "sh install.sh"),
+        (f"{OWN} -t ../out-of-NAME ./kern", f"{OWN} -t ../out-of-NAME ./kern"),
+    ],
+    ids=["by its address", "from a script", "into a folder"],
+)
+def test_pip_keeps_a_package_for_another_gpu(first, second, tmp_path):
+    def line(text):
+        return text.replace("KERN", os.path.abspath("kern")).replace("NAME", tmp_path.name)
+
+    write("install.sh", f"{OWN} kern")
+    build("H100", line(first))
+    assert errors(build("A100", line(second), expect=1)) == ["no-kernel-image"]
+
+
+@pytest.mark.parametrize("second", ["uv --directory app run true", "uv pip install -p app/.venv kern -f dist"])
+def test_uv_builds_such_a_package_again(second):
+    run("sh", "-c", "mkdir dist && git -C kern archive --prefix kern-1.0/ HEAD -o ../dist/kern-1.0.tar.gz")
+    project = '[project]\nname = "app"\nversion = "1"\ndependencies = ["kern"]\n'
+    write("app/pyproject.toml", f'{project}[tool.uv]\nno-index = true\nfind-links = ["../dist"]')
+    variables = {"UV_PYTHON": sys.executable, "UV_OFFLINE": "1"}
+    build("H100", "uv sync --project app", env=variables)
+    build("A100", second, env=variables)
+    site = next(folder for folder, _, files in os.walk("app/.venv") if "libk.so" in files)
+    assert "sm_80" in held(f"{site}/libk.so")
+
+
+CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(k CUDA)\nadd_library(k SHARED k.cu)\ninstall(TARGETS k)\n"
+
+
+def test_what_cmake_installs_is_judged():
+    write("p/CMakeLists.txt", CMAKE), write("p/k.cu", KERNEL)
+    build("H100", "cmake -B b && cmake --build b", cwd="p")
+    said = build("A100", "cmake --install b --prefix ../prefix", cwd="p", expect=1)
+    assert errors(said) == ["no-kernel-image"] and "prefix/lib" in said
+
+
+def test_a_folder_that_a_script_builds_elsewhere_is_built_again():
+    write("p/CMakeLists.txt", CMAKE), write("p/k.cu", KERNEL)
+    write("p/build.sh", 'cd "$(dirname "$0")"\nOUT=../out\ncmake -B $OUT\ncmake --build $OUT')
+    run("sh", "build.sh", cwd="p", env={"CUDAARCHS": "90"})
+    build("A100", "sh", "build.sh", cwd="p")
+    assert "sm_80" in held("out/libk.so")

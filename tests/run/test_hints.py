@@ -1,0 +1,138 @@
+"""What the survey reads from a project's text, each beside a decoy."""
+
+import os
+import shlex
+
+import pytest
+from support import write
+
+from archsel.run.survey import hints, sources
+from archsel.run.survey.project import Survey
+
+
+def surveyed(line="make", **files):
+    write("k.cu", "")
+    for name, text in files.items():
+        write(name.replace("_", "."), text)
+    return Survey(shlex.split(line))
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("cudaThreadSynchronize();", ["cudaThreadSynchronize"]),
+        ("cudaDeviceProp p; f(p.clockRate);", ["cudaDeviceProp::clockRate"]),
+        ("auto m = cub::Max();", ["cub::Max"]),
+        ("#include <thrust/system/cuda/detail/par.h>", ["thrust/system/cuda/detail/par.h"]),
+        ("texture<float, 2> image;", ["texture references"]),
+        ("cuCtxCreate(&c, 0, d);", ["cuCtxCreate with three arguments"]),
+        ("#ifndef VERSION_H\n#define VERSION_H\ncudaThreadExit();\n#endif", ["cudaThreadExit"]),
+        ("#if CUDART_VERSION < 9000\n#endif\ncudaThreadExit();", ["cudaThreadExit"]),
+        ("cuCtxCreate(&c, NULL, 0, d);", []),
+        ("cpu.clockRate; cub::MaxOf; mycudaThread;", []),
+        ("// cudaThreadSynchronize();\n/* cub::Max\n*/", []),
+        ("#if CUDART_VERSION >= 13000\n#else\n#ifdef X\ncub::Max();\n#endif\n#endif", []),
+        ("#if 0\ncub::Max();\n#endif", []),
+    ],
+)
+def test_names_that_only_some_toolkits_have(text, names):
+    assert [use.name for use in hints.of(surveyed(a_cu=text), None).uses] == names
+
+
+def test_another_projects_examples_count_for_nothing():
+    write("third_party/lib/examples/old.cu", "cub::Max(); \n#include <cufft.h>")
+    assert hints.of(surveyed(), None) == ([], frozenset(), True)
+
+
+SWITCHED = "CUDNN=0\nifeq ($(CUDNN), 1)\nFLAGS += -DCUDNN -lcudnn\nendif\nLIBS = -lcurand # -lcufft\n"
+OPTION = 'option(USE_NCCL "Build with it" OFF)\nif(USE_NCCL)\ntarget_link_libraries(k nccl)\nendif()\n'
+
+
+@pytest.mark.parametrize(
+    ("line", "files", "libraries"),
+    [
+        ("make", {"a_h": "#include <cublas_v2.h>\n// #include <cufft.h>"}, "cublas"),
+        ("make", {"a_h": "#include <cusolverDn.h>"}, "cublas cusolver cusparse"),
+        ("make", {"a_h": '#include "nccl1_compat.h"\n#include <cusparseLt.h>'}, ""),
+        ("make", {"Makefile": SWITCHED, "a_h": '#ifdef CUDNN\n#include "cudnn.h"\n#endif'}, "curand"),
+        ("make CUDNN=1", {"Makefile": SWITCHED}, "cudnn curand"),
+        ("cmake -B b", {"CMakeLists_txt": OPTION}, ""),
+        ("cmake -B b -DUSE_NCCL=ON", {"CMakeLists_txt": OPTION}, "nccl"),
+        ("cmake -B b", {"CMakeLists_txt": "link(CUDA::cufft ${CUDA_npp_LIBRARY})"}, "cufft npp"),
+        ("nvcc k.cu -lnvrtc", {"other_cu": "#include <cufft.h>", "Makefile": "x: -lnpp"}, "nvrtc"),
+    ],
+)
+def test_libraries(line, files, libraries):
+    found = hints.of(surveyed(line, **files), None)
+    assert sorted(found.libraries) == libraries.split() and found.is_whole
+
+
+@pytest.mark.parametrize("line", ["pip install git+https://example.org/p", "cargo build", "sh get.sh"])
+def test_a_source_that_is_fetched_cannot_be_seen(line):
+    assert not surveyed(line, get_sh="git clone somewhere && make").sees_all
+
+
+@pytest.mark.parametrize(
+    ("files", "path"),
+    [
+        ({"Makefile": "NVCC = /opt/x/bin/nvcc"}, "/opt/x/bin/nvcc"),
+        ({"Makefile": "include $(TOP)/conf/make.inc", "conf/make_inc": "C=/opt/cuda-9.0"}, "/opt/cuda-9.0"),
+        ({"Makefile": "F = a.cfg\n-include $(F)", "a_cfg": "include a.cfg\nC = /usr/local/cuda"}, "/usr/local/cuda"),
+        ({"a_h": '#include "/usr/local/cuda/include/cuda.h"'}, "/usr/local/cuda"),
+        ({"Makefile": "CUDA_HOME ?= /usr/local/cuda\n# /opt/cuda\nN = $(C)/bin/nvcc"}, None),
+    ],
+)
+def test_absolute_paths(files, path):
+    assert next((found for _, found in hints.absolute_paths(surveyed(**files))), None) == path
+
+
+@pytest.mark.parametrize(
+    ("line", "files", "counts"),
+    [
+        ("make", {"convert_py": "import torch"}, False),
+        ("make", {"a_cu": "#include <torch/extension.h>"}, True),
+        ("cmake -B b", {"CMakeLists_txt": "find_package(Torch REQUIRED)"}, True),
+        ("bash go.sh", {"go_sh": "python train.py", "train_py": "import torch"}, True),
+        ("python make.py", {"make_py": "import os"}, False),
+        ("pip install something", {}, True),
+    ],
+)
+def test_whether_torch_may_count(line, files, counts):
+    assert surveyed(line, **files).may_use_torch == counts
+
+
+@pytest.mark.parametrize(
+    ("line", "cuda"),
+    [
+        ("pip install torch==2.8.0 .", (12, 8)),
+        ("pip install torch==2.8.0+cu126 .", (12, 6)),
+        ("pip install torch -i https://example.org/whl/cu124 .", (12, 4)),
+        ("uv sync", (12, 6)),
+    ],
+)
+def test_the_cuda_of_a_torch_that_will_arrive(line, cuda):
+    lock = '[[package]]\nname = "torch"\nversion = "2.7.1"'
+    assert surveyed(line, uv_lock=lock, pyproject_toml="").arriving_torch.cuda == cuda
+
+
+def test_odd_files_stop_nothing():
+    os.mkfifo("pipe.h"), os.mkfifo("pipe.mk")
+    os.symlink("loop.h", "loop.h"), os.symlink(".", "build")
+    write("binary.cu", "").write_bytes(bytes(range(256)) * 100)
+    write("Makefile.bin", "").write_bytes(b"\0\xff /opt/cuda")
+    write("unreadable.h", "").chmod(0)
+    write("latin.h", "").write_bytes(b"// caf\xe9\r\n#include <cufft.h>\r\n/* never closed")
+    survey = surveyed("make pipe.h", Makefile="include pipe.mk loop.h $( ${", uv_lock="[[", pyproject_toml="= 1")
+    assert hints.of(survey, None).libraries == {"cufft"} and not any(hints.absolute_paths(survey))
+    assert not Survey(["uv", "sync"]).arriving_torch
+
+
+def test_a_tree_past_the_limit_keeps_the_default(monkeypatch):
+    monkeypatch.setattr(sources, "MOST_FILES", 2)
+    assert not hints.of(surveyed(a_h="", b_h=""), None).is_whole
+
+
+def test_a_home_folder_is_read_no_deeper_than_its_top(monkeypatch):
+    monkeypatch.setenv("HOME", os.getcwd())
+    write("projects/other/old.cu", "cub::Max();")
+    assert not hints.of(surveyed(), None).uses

@@ -1,0 +1,250 @@
+"""Isolated builds under real pip, uv and build get the right torch. The torchs are made up, in an index in a folder."""
+
+import json
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from building import build, cuda_12, errors
+from environments import publish, torch_files
+from support import run, toolkit_of, write
+
+pytestmark = pytest.mark.slow
+
+CUDA = f"{toolkit_of().release[0]}.0"
+# It leaves in seen.json what the build of the wheel had.
+SETUP = """import json, os, subprocess, sys
+import torch.version, helper, setuptools
+nvcc = subprocess.check_output([os.environ["CUDA_HOME"] + "/bin/nvcc", "--version"], text=True)
+with open(os.environ["SEEN"], "w") as file:
+    cuda = nvcc.split("release ")[1].split(".")[0]
+    json.dump({"torch": torch.version.__version__, "helper": helper.VERSION, "cuda": int(cuda)}, file)
+setuptools.setup(name="ext", version="1", py_modules=["ext"], install_requires=%r)
+"""
+PIPS = {"pip 23": "pip==23.2.1", "pip 25.3": "pip==25.3", "newest pip": "pip"}
+
+
+class World:
+    """A venv, an index, and a project."""
+
+    def __init__(self, fetched):
+        self.fetched = fetched
+        self.links = Path("links").absolute()
+        shutil.copytree(fetched("setuptools", "wheel"), self.links)
+        self.offer("helper", "1", {"helper.py": b"VERSION = '1'"})
+        self.offer("helper", "2", {"helper.py": b"VERSION = '2'"})
+        self.python = Path("env/bin/python").absolute()
+        run(sys.executable, "-m", "venv", "--without-pip", "env")
+        write("uv.toml", f'no-index = true\nfind-links = ["{self.links}"]')
+        self.variables = {
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_NO_INDEX": "1",
+            "PIP_FIND_LINKS": str(self.links),
+            "UV_CONFIG_FILE": os.path.abspath("uv.toml"),
+            "UV_CACHE_DIR": os.path.abspath("uv-cache"),
+            "VIRTUAL_ENV": os.path.abspath("env"),
+            "SEEN": os.path.abspath("seen.json"),
+            "PATH": os.pathsep.join([str(self.python.parent), os.environ["PATH"]]),
+        }
+
+    def offer(self, name, version, files):
+        publish("index", name, version, files)
+        for file in Path("index", name).glob("*.whl"):
+            file.rename(self.links / file.name)
+
+    def offer_torch(self, version, cuda=CUDA):
+        self.offer("torch", version, torch_files(version, cuda))
+
+    def install(self, *requirements):
+        run("uv", "pip", "install", *requirements, env=self.variables)
+
+    def install_tools(self, *requirements):
+        self.install(*self.fetched(*requirements).glob("*.whl"))
+
+    def install_torch(self, version="2.8.0"):
+        """It is not left in the index, so a build that fetched it again would fail."""
+        self.offer_torch(version)
+        self.install(f"torch=={version}")
+        next(self.links.glob(f"torch-{version}-*")).unlink()
+
+    def project(self, *requires, dependencies=()):
+        write("p/ext.py", "")
+        write("p/setup.py", SETUP % list(dependencies))
+        write("p/pyproject.toml", f"[build-system]\nrequires = {['setuptools', 'wheel', 'helper', *requires]}")
+
+    def build(self, *command, env=None, **more):
+        return build("A100", *command, env=self.variables | (env or {}), **more)
+
+    @property
+    def seen(self):
+        return json.loads(Path("seen.json").read_text())
+
+    @property
+    def torch(self):
+        return run(self.python, "-c", "import torch.version; print(torch.version.__version__)")
+
+
+@pytest.fixture
+def world(fetched):
+    return World(fetched)
+
+
+@pytest.fixture(params=[*PIPS, "uv"])
+def installer(request, world):
+    if request.param == "uv":
+        return ["uv", "pip", "install"]
+    world.install_tools(PIPS[request.param])
+    return ["pip", "install"]
+
+
+@pytest.mark.parametrize("declared", [[], ["torch>=2"]], ids=["undeclared", "declared"])
+def test_the_installed_torch_is_lent_and_the_rest_is_installed_as_usual(world, installer, declared):
+    world.install_torch()
+    world.install("helper==1")
+    world.project(*declared)
+    assert "warning[" not in world.build(*installer, "./p")
+    assert (world.seen["torch"], world.seen["helper"]) == ("2.8.0", "2")
+    assert world.torch.stdout == "2.8.0\n"
+
+
+def test_a_project_that_excludes_the_installed_torch_gets_its_own(world, installer):
+    world.install_torch()
+    world.offer_torch("2.9.0")
+    world.project("torch>=2.9")
+    world.build(*installer, "./p")
+    assert world.seen["torch"] == "2.9.0" and world.torch.stdout == "2.8.0\n"
+
+
+@pytest.mark.parametrize("declared", [[], ["torch"]], ids=["undeclared", "declared"])
+def test_the_torch_that_the_command_pins_beats_the_installed_and_the_newest(world, installer, declared):
+    world.install_torch()
+    world.offer_torch("2.7.0"), world.offer_torch("2.9.0")
+    world.project(*declared)
+    write("requirements.txt", "torch==2.7.0\n./p\n")
+    world.build(*installer, "-r", "requirements.txt")
+    assert world.seen["torch"] == "2.7.0" and world.torch.stdout == "2.7.0\n"
+
+
+def test_pip_builds_for_the_torch_that_a_dependency_pins(world):
+    world.install_tools("pip")
+    world.install_torch()
+    world.offer_torch("2.7.0")
+    world.project(dependencies=["torch==2.7.0"])
+    world.build("pip", "install", "./p")
+    assert world.seen["torch"] == "2.7.0"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pip install -e p",
+        "pip install --use-feature=venv-isolation ./p",
+        "cd p && python setup.py develop",
+        "python -m build p",
+        "uv build p",
+        "make -f install.mk",
+        "bash install.sh",
+        "pip install git+file://$PWD/p",
+    ],
+)
+def test_each_way_that_a_readme_gives(world, line):
+    world.install_tools("pip", "build", "setuptools")
+    world.install_torch()
+    world.offer_torch("2.9.0")
+    world.project(*(["torch"] if "develop" not in line else []))
+    world.install("helper==1")
+    write("install.mk", "all:\n\tuv pip install ./p\n"), write("install.sh", "pip install ./p\n")
+    run("sh", "-c", "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm x", cwd="p")
+    world.build(line)
+    assert world.seen["torch"] == "2.8.0"
+
+
+def test_scikit_build_core_finds_the_lent_torch(world):
+    world.install_tools("pip")
+    for file in world.fetched("scikit-build-core").iterdir():
+        shutil.copy(file, world.links)
+    files = torch_files("2.8.0", CUDA) | {"torch/share/cmake/Torch/TorchConfig.cmake": b"set(TORCH_MARK lent)"}
+    world.offer("torch", "2.8.0", files)
+    world.install("torch")
+    next(world.links.glob("torch-*")).unlink()
+    backend = '[build-system]\nrequires = ["scikit-build-core", "torch"]\nbuild-backend = "scikit_build_core.build"\n'
+    write("p/pyproject.toml", f'{backend}[project]\nname = "ext"\nversion = "1"')
+    lines = ["cmake_minimum_required(VERSION 3.20)", "project(ext NONE)", "find_package(Torch REQUIRED)"]
+    write("p/CMakeLists.txt", "\n".join([*lines, 'file(WRITE "$ENV{SEEN}" "\\"${TORCH_MARK}\\"")']))
+    # CMake is on the test's PATH as a Python script, which isolation would hide from its module.
+    programs = run(sys.executable, "-c", "import cmake; print(cmake.CMAKE_BIN_DIR)").stdout.strip()
+    world.build("pip", "install", "./p", env={"PATH": os.pathsep.join([programs, world.variables["PATH"]])})
+    assert world.seen == "lent"
+
+
+@pytest.mark.parametrize("is_locked", [True, False], ids=["locked", "not locked"])
+def test_uv_sync_in_a_fresh_clone(world, is_locked):
+    world.offer_torch("2.7.0"), world.offer_torch("2.9.0")
+    world.project()
+    project = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.10"\n'
+    sources = '[tool.uv.sources]\next = { path = "../p" }\n'
+    sources += '[[tool.uv.dependency-metadata]]\nname = "ext"\nversion = "1"' if is_locked else ""
+    index = f'[tool.uv]\nno-index = true\nfind-links = ["{world.links}"]\n'
+    write("app/pyproject.toml", f'{project}dependencies = ["torch==2.7.0", "ext"]\n{index}{sources}')
+    del world.variables["VIRTUAL_ENV"], world.variables["UV_CONFIG_FILE"]
+    world.variables["UV_PYTHON"] = sys.executable
+    if is_locked:
+        run("uv", "lock", cwd="app", env=world.variables)
+    world.build("uv", "sync", cwd="app")
+    assert world.seen["torch"] == "2.7.0"
+    assert next(Path("app/.venv").glob("lib/*/site-packages/torch/version.py"))
+
+
+def test_the_toolkit_follows_a_torch_that_arrives_during_the_command(world, installer):
+    world.offer_torch("2.7.0", "12.8")
+    world.project("torch")
+    nvcc = cuda_12()
+    path = os.pathsep.join([world.variables["PATH"], os.path.dirname(nvcc)])
+    said = world.build(*installer, "./p", env={"PATH": path, "CONDA_PREFIX": str(Path(nvcc).parents[1])})
+    assert world.seen["cuda"] == 12 and "for torch 2.7.0" in said
+
+
+def test_the_users_own_settings_go_on_working(world, installer):
+    world.install_torch()
+    world.project("torch")
+    write("own/sitecustomize.py", "import os; open(os.environ['SEEN'] + '.own', 'w')")
+    constraints = str(write("constraints.txt", "helper<2"))
+    names = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_BUILD_CONSTRAINT")
+    path = os.pathsep.join([os.path.abspath("own"), os.environ.get("PYTHONPATH", "")])
+    world.build(*installer, "./p", env=dict.fromkeys(names, constraints) | {"PYTHONPATH": path})
+    assert world.seen["helper"] == "1" and world.seen["torch"] == "2.8.0"
+    assert Path("seen.json.own").exists()
+
+
+def test_with_no_torch_anywhere_the_cause_says_so(world, installer):
+    world.project()
+    said = world.build(*installer, "./p", expect=1)
+    assert errors(said) == ["no-torch"] and "p/setup.py:2" in said
+
+
+def test_a_build_requirement_that_cannot_be_had_is_named(world):
+    world.install_tools("pip")
+    world.project("absent")
+    said = world.build("pip", "install", "./p", expect=1)
+    assert errors(said) == ["build-isolation"] and "absent" in said and "--no-build-isolation" in said
+
+
+def test_python_3_8(world):
+    if not (old := os.environ.get("ARCHSEL_TEST_OLD_PYTHON")):
+        pytest.skip("needs Python 3.8 in ARCHSEL_TEST_OLD_PYTHON")
+    run(old, "-m", "venv", "--clear", "env")
+    for file in world.fetched("--python-version=3.8", "--only-binary=:all:", "setuptools", "wheel").iterdir():
+        shutil.copy(file, world.links)
+    world.install_torch()
+    world.project("torch")
+    script = Path("p/setup.py").read_text()
+    write("p/setup.py", f"import torch\nassert torch.cuda.get_device_capability() == (8, 0)\n{script}")
+    torch = next(Path("env").glob("lib/*/site-packages/torch/__init__.py"))
+    torch.unlink()  # it is a link into uv's cache
+    write(torch, "class cuda:\n    is_available = bool\n    get_device_capability = print")
+    world.build("pip", "wheel", "-w", "out", "./p", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert world.seen["torch"] == "2.8.0"
+    assert "ext.py" in zipfile.ZipFile(next(Path("out").iterdir())).namelist()

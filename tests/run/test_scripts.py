@@ -1,0 +1,140 @@
+"""What a build script is told about GPUs and toolkits, and what its failure tells archsel."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from building import KERNEL, advice, build, cuda_12, errors, fake_torch, held
+from support import cli, toolkit_of, write
+
+pytestmark = pytest.mark.slow
+
+CUDA = f"{toolkit_of().release[0]}.0"
+WITH_NO_GPU = """from . import version
+class cuda:
+    is_available = lambda: False
+    device_count = lambda: 0
+    def current_device(*_):
+        raise RuntimeError("Found no NVIDIA driver on your system")
+    init = get_device_name = get_device_capability = get_device_properties = current_device
+"""
+IF_A_GPU = """import subprocess, torch
+if torch.cuda.is_available():
+    subprocess.check_call(["nvcc", "-c", "k.cu"])
+"""
+
+
+@pytest.fixture(autouse=True)
+def site(monkeypatch):
+    folder = os.path.abspath("../site-packages-of-" + Path.cwd().name + "/site-packages")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")])))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with_torch(folder, CUDA)
+    write("k.cu", KERNEL)
+    return folder
+
+
+def with_torch(site, cuda):
+    fake_torch(site, cuda)
+    write(f"{site}/torch/__init__.py", WITH_NO_GPU)
+    write(f"{site}/torch/utils/cpp_extension.py", "import os\nCUDA_HOME = os.environ['CUDA_HOME']")
+    if not cuda:
+        write(f"{site}/torch/version.py", "__version__ = '2.8.0+cpu'\ncuda = None")
+
+
+def setup(text, **more):
+    write("setup.py", text)
+    return build("A100", sys.executable, "setup.py", "build", **more)
+
+
+def test_a_script_gets_the_machines_lowest_first():
+    write("own/ask.py", "import torch\ndef second(): return torch.cuda.get_device_properties('cuda:1').major")
+    questions = "c.is_available(), c.device_count(), c.current_device(), c.get_device_capability(), c.get_device_name()"
+    write("setup.py", f"import os, own.ask\nfrom torch import cuda as c\nprint({questions}, own.ask.second())")
+    printed = cli("run", "--gpu", "H100", "--gpu", "T4", "--", sys.executable, "setup.py").stdout
+    assert printed == "True 2 0 (7, 5) T4 9\n"
+
+
+def test_a_program_gets_the_truth():
+    write("train.py", "import torch\nprint(torch.cuda.is_available())")
+    assert cli("run", "--gpu", "H100", "--", sys.executable, "train.py").stdout == "False\n"
+
+
+def test_a_script_that_asks_builds_its_kernels():
+    setup(IF_A_GPU)
+    assert held("k.o") == ["compute_80", "sm_80"]
+
+
+def test_a_package_that_fell_back_to_the_cpu_fails_unless_that_was_asked_for(site):
+    write(f"{site}/other.py", "import torch\ndef has_gpu(): return torch.cuda.is_available()")
+    through_another = "import other\n" + IF_A_GPU.replace("torch.cuda.is_available", "other.has_gpu")
+    assert errors(setup(through_another, expect=1)) == ["cpu-only"]
+    with_torch(site, None)
+    said = setup(IF_A_GPU, expect=1)
+    assert errors(said) == ["cpu-only"] and "built without CUDA" in said
+    with_torch(site, CUDA)
+    for variables in ({"FORCE_CUDA": "0"}, {"SOME_FORCE_NO_CUDA": "1"}):
+        setup(IF_A_GPU, env=variables)
+        assert not Path("k.o").exists()
+
+
+def test_rusts_variable_has_the_lowest_capability():
+    line = ["run", "--gpu", "H100", "--gpu", "A100", "--", "sh", "-c", "echo $CUDA_COMPUTE_CAP"]
+    assert cli(*line).stdout == cli(*line, env={"CUDA_COMPUTE_CAP": "61"}).stdout == "80\n"
+    assert cli(*line, env={"CUDA_COMPUTE_CAP": "90a"}).stdout == "90a\n"
+
+
+def test_torch_leaves_the_host_compiler_to_nvccs_trial():
+    assert "skips=1" in build("A100", "echo skips=$TORCH_DONT_CHECK_COMPILER_ABI >&2")
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "words"),
+    [
+        ("import absent_module", "missing-dependency", "imports absent_module"),
+        ("torch.cuda.init()", "no-gpu", "none is visible"),
+        ("raise OSError('no README')", "unknown-cause", "OSError: no README"),
+        ("import torch.utils.ffi", "unknown-cause", "torch.utils.ffi"),
+    ],
+)
+def test_an_exception_is_a_fact_for_the_causes(text, code, words):
+    said = setup(f"import torch\n{text}", expect=1)
+    assert errors(said) == [code] and "]: setup.py:2: " in said and words in said
+
+
+def test_an_exception_of_a_probe_is_no_cause():
+    said = build("A100", f"{sys.executable} -c 'import absent_module'; false", expect=1)
+    assert "imports absent_module" not in said and errors(said) == ["unknown-cause"]
+
+
+def test_any_launcher_gets_the_toolkit_of_the_torch_that_it_imports(site):
+    nvcc = cuda_12()
+    with_torch(site, "12.8")
+    script = "import subprocess\nfrom torch.utils.cpp_extension import CUDA_HOME\n"
+    write("train", f"{script}subprocess.check_call([CUDA_HOME + '/bin/nvcc', '-I{site}/torch/include', '-c', 'k.cu'])")
+    line = f"{sys.executable} < train"  # so that no text of the project's names torch
+    said = build("A100", line, expect=1)
+    assert errors(said) == ["torch-mismatch"] and {"--cuda", "12", "--download"} <= set(advice(said)[0])
+    assert "with CUDA 12" in build("A100", line, env={"CONDA_PREFIX": str(Path(nvcc).parents[1])})
+
+
+def test_a_failed_compile_with_an_older_minor_than_torchs_names_torchs(site):
+    major, minor = toolkit_of().release
+    with_torch(site, f"{major}.{minor + 1}")
+    write("k.cu", "a mistake")
+    assert f"--cuda {major}.{minor + 1} --download" in setup(IF_A_GPU, expect=1)
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_with_real_torch_a_loaded_module_has_its_name_and_an_emptied_list_has_the_machines(site, tmp_path):
+    Path(site, "torch").rename(Path(site, "unused"))
+    source = """#include <Python.h>
+        static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "plug"};
+        PyMODINIT_FUNC PyInit_plug() { return PyModuleDef_Init(&definition); }"""
+    write("plug.cpp", source)
+    lines = ["import os, torch.utils.cpp_extension as e", "os.environ['TORCH_CUDA_ARCH_LIST'] = ''"]
+    lines += ["e.load('plug', ['plug.cpp'])", "import plug", "assert 'sm_80' in str(e._get_cuda_arch_flags())"]
+    write("use.py", "\n".join(lines))
+    build("A100", sys.executable, "use.py", env={"TORCH_EXTENSIONS_DIR": str(tmp_path / "built")})
