@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import NVCCS, cli, dumped, run, toolkit_of, write
+from support import ARCHSEL, NVCCS, cli, dumped, run, toolkit_of, write
 
 KERNEL = "__global__ void k(float* x) { *x *= 2; }\n"
 MAKEFILE = "k.o: k.cu\n\tnvcc -c k.cu\n"
@@ -53,7 +53,9 @@ setuptools.setup(name="k", version="1", ext_modules=[extension], cmdclass={"buil
 def build(gpu, *command, options=(), **more):
     """Run a command, or one line for a shell, and give what was said on stderr."""
     words = ["sh", "-c", *command] if len(command) == 1 else command
-    return cli("run", "--gpu", gpu, *options, "--", *words, **more).stderr
+    said = run(*ARCHSEL, "run", "--gpu", gpu, *options, "--", *words, **more).stderr
+    assert not re.search(r'File ".*/archsel/(?!standins/)', said), said  # a build's script may have a traceback
+    return said
 
 
 def held(path):
