@@ -85,10 +85,11 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 _is_in_a_run = os.path.isdir(os.environ.get("ARCHSEL_RUN_RECORDS", "")) and sys.version_info >= (3, 8)
+_finder = _Finder()
 if _is_in_a_run:
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, _finder)
     atexit.register(_at_exit)
 _run_the_hidden_sitecustomize()
 # After that, since pip's own sitecustomize is what isolates a build.
 if _is_in_a_run and ("ARCHSEL_RUN_LOAN" in os.environ or "/builds-v" in sys.prefix):
-    _call("torches", "in_an_isolated_build")
+    _call("torches", "in_an_isolated_build", _finder)

@@ -14,9 +14,10 @@ _lent: list[str] = []  # the sites, once the loan has started
 _on_the_path: list[str] = []  # those of them that are on sys.path while torch loads
 
 
-def in_an_isolated_build() -> None:
+def in_an_isolated_build(changer: Any) -> None:
     """Make the loan ready, and start it at once if the build is known to want torch."""
-    sys.meta_path.insert(1, loans.TorchFinder(_start_loan))
+    # Behind the finder that changes modules, so that it changes a lent torch too.
+    sys.meta_path.insert(sys.meta_path.index(changer) + 1, loans.TorchFinder(_start_loan))
     if loans.VARIABLE not in os.environ:
         _ask_for_uv(is_importing=False)
     if not loans.read()[1] and not loans.script_imports_torch("."):
