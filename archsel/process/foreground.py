@@ -21,8 +21,8 @@ class Server(Protocol):
     def serve(self) -> None: ...
 
 
-def run(program: str, command: Sequence[str], env: Mapping[str, str], server: Server) -> int:
-    """The exit status, negative for a signal. After a signal, nothing that the command started is left.
+def run(program: str, command: Sequence[str], env: Mapping[str, str], server: Server) -> tuple[int, bool]:
+    """The exit status, negative for a signal, and whether this process got one. After that, nothing is left running.
 
     The server is asked on SIGIO, and once a second. No thread could do its work, since all children are reaped here.
     """
@@ -48,7 +48,7 @@ def run(program: str, command: Sequence[str], env: Mapping[str, str], server: Se
             _end_stragglers()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    return status
+    return status, signalled
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ class Build(NamedTuple):
     toolkit_refusal: Diagnostic | None  # why no toolkit could be had for that torch
     variables: Mapping[str, str]  # that the command got
     status: int  # negative for a signal
+    was_interrupted: bool  # pip and others then end with a status of their own
     started_ns: int  # by the clock of files
     records: Sequence[Record]
     events: Events

@@ -24,8 +24,8 @@ _KEEPING = ("-keep", "--keep", "-save-temps", "--save-temps")
 _CLOCKS_DIFFER_BY = 60 * 1_000_000_000  # as a file server's may
 
 
-def start(command: Sequence[str], variables: Mapping[str, str], server: Server) -> int:
-    """Run the command on the user's terminal, and return its status."""
+def start(command: Sequence[str], variables: Mapping[str, str], server: Server) -> tuple[int, bool]:
+    """Run the command on the user's terminal, and return its status and whether it was interrupted."""
     from ..process import foreground  # it cannot be imported on Windows
 
     program = shutil.which(command[0], path=variables["PATH"]) or command[0]

@@ -69,7 +69,7 @@ def run(prepared: Prepared, voice: Voice) -> Finished:
     entries.add(build, settings, ledger)
     verdict = None
     notes: list[Diagnostic] = []
-    if build.status > 0:
+    if build.status > 0 and not build.was_interrupted:
         from .explain.table import causes  # a build that succeeds need not load these
 
         notes = causes(build)
@@ -110,7 +110,7 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
         handlers = {"toolkit": toolkits.answer, "loan": Loans(scratch, cleanup, voice).answer}
         server = cleanup.enter_context(listening(folder, handlers))
         with times.set_back(old, neighbours.written_by_other_runs(folder), survey.tree.ninja_folders) as moves:
-            status = execute.start(command, os.environ | changes, server)
+            status, was_interrupted = execute.start(command, os.environ | changes, server)
         calls = records.read(folder)
         after = tree.scan(survey.folders)
         times.restore_copies(moves, after.binaries)
@@ -126,6 +126,7 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
             toolkit_refusal=toolkits.refusal,
             variables=os.environ | changes,
             status=status,
+            was_interrupted=was_interrupted,
             started_ns=started_ns,
             records=calls,
             events=Events(folder),

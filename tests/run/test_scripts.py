@@ -138,3 +138,7 @@ def test_with_real_torch_a_loaded_module_has_its_name_and_an_emptied_list_has_th
     lines += ["e.load('plug', ['plug.cpp'])", "import plug", "assert 'sm_80' in str(e._get_cuda_arch_flags())"]
     write("use.py", "\n".join(lines))
     build("A100", sys.executable, "use.py", env={"TORCH_EXTENSIONS_DIR": str(tmp_path / "built")})
+
+
+def test_an_interrupted_command_gets_no_cause():
+    assert not errors(build("A100", "trap 'exit 1' TERM; kill $PPID; sleep 60 & wait", expect=1))
