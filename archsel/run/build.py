@@ -21,7 +21,8 @@ class Build(NamedTuple):
     survey: Survey
     goal: Goal  # with the toolkit of its last torch
     root: str  # of that toolkit's stand-ins
-    intercepts: bool
+    is_refitted: bool  # whether that is another release than the run began with
+    intercepts: bool  # every path of a toolkit
     torch: Torch | None  # the last that it imported to build with, or else the survey's
     toolkit_refusal: Diagnostic | None  # why no toolkit could be had for that torch
     variables: Mapping[str, str]  # that the command got

@@ -32,6 +32,7 @@ class Entry(NamedTuple):
     cuda: int | None = None  # the major version of the headers that went into it, where a record tells
     torch: str = ""  # the folder of the one that it was built for
     torch_version: str = ""
+    is_refitted: bool = False  # its run changed its toolkit during the command, so `settings` does not tell it
 
 
 class _Page:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..diagnostics import CHECK_FAILED, ArchselError, Diagnostic
 from ..standin import records
-from ..standin.setting import RECORDS_VARIABLE
+from ..standin.setting import ABSENT_VARIABLE, RECORDS_VARIABLE
 from ..text import quoted
 from ..toolchain.fetch import Voice
 from . import execute, neighbours, summary
@@ -23,11 +23,13 @@ from .ledger import Ledger, key_of
 from .prepare import caches, fitting, hook, placeholder, reinstalls, stale, times
 from .prepare.fitting import Fitting
 from .prepare.stale import OldFiles
+from .prepare.times import Moved
 from .request import Request
 from .serve.loans import Loans
 from .serve.server import listening
 from .serve.toolkits import Toolkits
 from .survey import tree
+from .survey.command import Tool
 from .survey.project import Survey
 from .verify import entries, results
 
@@ -60,7 +62,7 @@ def run(prepared: Prepared, voice: Voice) -> Finished:
     machines = prepared.fitting.goal.machines
     settings = key_of(prepared.fitting.standins.setting._replace(repairs=True, stamp="").text())
     ledger = Ledger()
-    old = stale.sort_out(survey, ledger, settings, machines, request.fresh)
+    old = stale.sort_out(survey, ledger, settings, prepared.fitting.goal, request.fresh)
     if not request.no_verify:
         results.judge_pending(old, machines, survey, ledger)
     build = _execute(prepared, old, ledger, voice)
@@ -100,16 +102,24 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
         os.mkdir(folder)
         started_ns = os.stat(folder).st_mtime_ns
         command, changes = caches.for_uv(survey, cleanup)
-        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines)
-        changes |= caches.for_pip(scratch / "pip", survey) | placeholder.for_uv(survey, scratch)
+        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines, ledger)
+        changes |= caches.for_pip(scratch / "pip", survey) | _placeholder(survey, scratch)
         changes |= first.variables | {RECORDS_VARIABLE: folder}
         changes |= hook.set_up(folder, scratch, request, survey, first.goal)
         neighbours.note_variables(folder, changes)
         cleanup.enter_context(neighbours.announced(folder))
-        toolkits = Toolkits(first, request, survey, voice)
-        handlers = {"toolkit": toolkits.answer, "loan": Loans(scratch, cleanup, voice).answer}
-        server = cleanup.enter_context(listening(folder, handlers))
-        with times.set_back(old, neighbours.written_by_other_runs(folder), survey.tree.ninja_folders) as moves:
+        moves: dict[str, Moved] = {}
+        with ExitStack() as early_times:
+
+            def set_back(files: OldFiles) -> None:
+                spared = neighbours.written_by_other_runs(folder)
+                moves.update(early_times.enter_context(times.set_back(files, spared, survey.tree.ninja_folders)))
+
+            toolkits = Toolkits(first, request, survey, voice, lambda *now: set_back(stale.outdated_by(old, *now)))
+            loans = Loans(scratch, cleanup, voice)
+            handlers = {"toolkit": toolkits.answer, "loan": loans.answer, "placeholder": loans.placeholder}
+            server = cleanup.enter_context(listening(folder, handlers))
+            set_back(old)
             status, was_interrupted = execute.start(command, os.environ | changes, server)
         calls = records.read(folder)
         after = tree.scan(survey.folders)
@@ -121,7 +131,8 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
             survey=survey,
             goal=toolkits.last.goal,
             root=toolkits.last.standins.root,
-            intercepts=first.standins.setting.intercept,
+            is_refitted=toolkits.last.goal.toolkit.release != first.goal.toolkit.release,
+            intercepts=first.standins.setting.intercept and ABSENT_VARIABLE not in first.variables,
             torch=toolkits.torch,
             toolkit_refusal=toolkits.refusal,
             variables=os.environ | changes,
@@ -135,3 +146,10 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
             | execute.installed_by_cmake(survey.cmake_folders, after, started_ns),
             of_inner_runs=of_inner_runs,
         )
+
+
+def _placeholder(survey: Survey, scratch: Path) -> dict[str, str]:
+    """For a command that is a uv by its path. One on PATH has a stand-in, which asks when it starts."""
+    if len(survey.steps) == 1 and survey.has(Tool.UV) and survey.steps[0].program != "uv":
+        return placeholder.for_uv(survey.steps[0], scratch)
+    return {}

@@ -5,13 +5,16 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 char* getenv(const char*);
+long syscall(long, ...);
 
 enum { LONGEST = 4096 };
 
 // Linux's flags of open, on x86_64 and aarch64 alike.
 enum { ACCESS_MODE = 03, CREATES = 0100, TRUNCATES = 01000, ONLY_A_PATH = 010000000, TEMPORARY = 020000000 };
+enum { WITHOUT_WAITING = 04000, CURRENT_FOLDER = -100 };
 
 static int is_named(const char* name) { return !strcmp(program_invocation_short_name, name); }
 
@@ -49,17 +52,37 @@ static const char* under_root(const char* rest, const char* otherwise, char* buf
   return is_there ? buffer : otherwise;
 }
 
+// A script of that name is a wrapper. It may add flags, and its own call of nvcc comes here too.
+static int is_a_script(const char* path) {
+  char start[2] = "";
+  int before = errno, file = syscall(SYS_openat, CURRENT_FOLDER, path, WITHOUT_WAITING);
+  if (file >= 0) {
+    syscall(SYS_read, file, start, 2);
+    syscall(SYS_close, file);
+  }
+  errno = before;
+  return start[0] == '#' && start[1] == '!';
+}
+
 static int is_nvcc(const char* path) {
   size_t length = strlen(path);
   if (length < 9 || strcmp(path + length - 9, "/bin/nvcc")) return 0;
-  return !strstr(path, "/archsel/standins/run-");  // a stand-in that a build has cached keeps its toolkit
+  return !is_a_script(path);  // as a stand-in is too: one that a build has cached keeps its toolkit
+}
+
+// Whether the first characters of this path name a folder that the build only probes for.
+static int is_absent(const char* path, size_t length) {
+  const char* list = getenv("ARCHSEL_RUN_ABSENT");
+  for (const char* colon = list; colon; colon = strchr(colon + 1, ':'))
+    if (!strncmp(colon + 1, path, length) && colon[1 + length] == ':') return 1;
+  return 0;
 }
 
 // What follows /usr/local/cuda, /opt/cuda-12.1 and the like; else NULL.
 static const char* within_a_toolkit(const char* path) {
   const char* rest = !strncmp(path, "/usr/local/cuda", 15) ? path + 15 : !strncmp(path, "/opt/cuda", 9) ? path + 9 : NULL;
   if (rest && *rest == '-') rest += 1 + strspn(rest + 1, "0123456789.");
-  return rest && (*rest == '/' || !*rest) ? rest : NULL;
+  return rest && (*rest == '/' || !*rest) && !is_absent(path, rest - path) ? rest : NULL;
 }
 
 static const char* to_run(const char* path, char* buffer) {

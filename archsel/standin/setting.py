@@ -22,6 +22,8 @@ PYTHON_VARIABLE = "ARCHSEL_RUN_PYTHON"  # with the next, the current run's archs
 ENTRY_VARIABLE = "ARCHSEL_RUN_ENTRY"
 INSIDE_VARIABLE = "ARCHSEL_RUN_INSIDE"  # set for the real nvcc, in case it is a wrapper that comes back through PATH
 ROOT_VARIABLE = "ARCHSEL_RUN_ROOT"  # where the preloaded library sends other toolkits' paths
+ABSENT_VARIABLE = "ARCHSEL_RUN_ABSENT"  # the toolkits' folders that it must not make up, each between colons
+UV_TORCH_VARIABLE = "ARCHSEL_RUN_UV_TORCH"  # the torch that a uv will install, by its dry run; empty for none
 UV_CACHE_VARIABLE = "ARCHSEL_RUN_UV_CACHE"  # the cache that the run gave uv
 UV_REINSTALL_VARIABLE = "ARCHSEL_RUN_UV_REINSTALL"  # the packages that were built with other settings
 

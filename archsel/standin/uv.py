@@ -1,4 +1,4 @@
-"""Gives uv a cache that shares the usual one's downloads, and none of its built wheels."""
+"""The stand-in for uv. It gives uv a cache that shares the usual one's downloads, and none of its built wheels."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..process import relay
+from . import uv_torch
 from .setting import RECORDS_VARIABLE, UV_CACHE_VARIABLE, UV_REINSTALL_VARIABLE
 
 _OPTION = "--cache-dir"
@@ -23,7 +24,6 @@ _SLOTS = "archsel"  # inside the usual cache, since uv renames files from one bu
 
 
 def main(root: str, arguments: list[str]) -> NoReturn:
-    """The stand-in for uv, for a build that names a cache of its own, or has stale packages."""
     relay.die_of_ctrl_c()
     uv, *words = arguments
     _tell_the_run(uv, words)
@@ -31,9 +31,11 @@ def main(root: str, arguments: list[str]) -> NoReturn:
     rest, named = without_cache_option(words)
     usual = named or os.environ.get("UV_CACHE_DIR")
     if not usual or usual == os.environ.get(UV_CACHE_VARIABLE) or words[:1] == ["cache"]:
+        uv_torch.prepare(uv, words)
         relay.become([uv, *words])
     with private_cache(Path(usual).absolute()) as private:
         os.environ["UV_CACHE_DIR"] = os.environ[UV_CACHE_VARIABLE] = str(private)
+        uv_torch.prepare(uv, rest)
         status = relay.run([uv, *rest]).status
     relay.end_like(status)
 

@@ -146,6 +146,7 @@ def unknown(call: FailedCall) -> Diagnostic:
     first = errors[0].text if errors else (complaints or lines or [f"it ended with status {record.status}"])[0]
     what = "the last call, a probe by the build system," if record.is_probe else record.name
     ways = [request._replace(no_repair=False).remedy("allow repairs")] if request.no_repair else []
+    ways += remedies.without_the_hint(call.build)
     ways += python.with_torchs_own_cuda(call.build)
     cause = failure("unknown-cause", f"{what} failed, and archsel knows no cause: {first.strip()[:300]}", ways)
     return cause.at(call.place(errors[0])) if errors else cause

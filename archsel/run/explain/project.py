@@ -56,7 +56,8 @@ def native_with_no_gpu(build: Build) -> Iterator[Diagnostic]:
 
 
 def lacking_library(build: Build) -> Iterator[Diagnostic]:
-    if lacking := hints.libraries(build.survey) - build.goal.toolchain.installed.libraries:
+    has_configured = build.records or build.survey.is_native
+    if has_configured and (lacking := hints.libraries(build.survey) - build.goal.toolchain.installed.libraries):
         titles = listed(LIBRARIES[name].title for name in sorted(lacking))
         message = f"the likely cause: the project asks for {titles}, which {build.goal.toolkit} lacks"
         yield failure("missing-library", message, remedies.with_libraries(build, lacking))

@@ -20,7 +20,7 @@ from . import remedies
 _NO_ISOLATION = "--no-build-isolation"
 _BUILDING = ("install", "wheel", "sync", "build", "add")
 _PACKAGE_OF = {"pkg_resources": "setuptools<81", "distutils": "setuptools", "yaml": "pyyaml", "cv2": "opencv-python"}
-_NEEDS_A_GPU = r"no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old|nvidia-smi"
+_NEEDS_A_GPU = r"no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old|nvidia-smi|'types.SimpleNamespace' object has no"
 
 
 def toolkit_unfit_for_torch(build: Build) -> Iterator[Diagnostic]:
@@ -79,7 +79,7 @@ def unmet_requirements(build: Build) -> Iterator[Diagnostic]:
 def needs_a_gpu(build: Build) -> Iterator[Diagnostic]:
     ended = build.events.failure
     if ended and re.search(_NEEDS_A_GPU, ended.message) and not build.goal.toolchain.planner.detection.gpus:
-        message = f"{_script(ended, build)} uses a GPU while it builds, and none is visible"
+        message = f"{_script(ended, build)} needs a real GPU while it builds, and none is visible"
         yield _at(failure("no-gpu", message, "build where a GPU is visible"), ended, build)
 
 

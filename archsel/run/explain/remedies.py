@@ -97,6 +97,18 @@ def with_torchs_major(build: Build, major: int) -> Remedy:
     return with_toolkit(build, build.request, Era("", (major, 0), (major, 99)), "use torch's CUDA")
 
 
+def without_the_hint(build: Build) -> list[Remedy]:
+    """The same command with the newest CUDA, if only a name in some file of the project's kept it from that."""
+    needs = build.goal.toolchain.needs
+    if needs.version or build.request.nvcc or not needs.hints.uses or choice.obstacle(needs):
+        return []
+    newest = max(choice.fetchable(needs))
+    if newest[0] == build.goal.toolkit.release[0] or not (names := needs.hints.names_lacking_in(newest)):
+        return []
+    sentence = f"{build.goal.toolkit} was chosen for {names[0]}; if that is never built, try a newer one"
+    return [anew(build, build.request.downloading()._replace(cuda=str(newest[0])), sentence)]
+
+
 def with_libraries(build: Build, lacking: Collection[str]) -> Remedy:
     """A fetched toolkit gets those that the project may want next too: one round for each would be tiresome."""
     needs = build.goal.toolchain.needs

@@ -2,39 +2,46 @@
 
 from __future__ import annotations
 
-import os
 import re
+import tempfile
 import zipfile
 from pathlib import Path
 
 from ...pyenv import torch
 from ...standin.files import read_text
 from ..survey import installs, pins, pyproject
-from ..survey.command import Step, Tool
-from ..survey.project import Survey
+from ..survey.command import Step
 
 _CONSTRAINTS = "UV_BUILD_CONSTRAINT"  # `uv sync`, `add` and `run` heed no such setting
+_FROM_ELSEWHERE = r"git\+|\w @ |uv\.sources"
 
 
-def for_uv(survey: Survey, scratch: Path) -> dict[str, str]:
-    """Return the variable that gives the wheel to builds alone, if every project in sight takes that version."""
-    steps = [step for step in survey.steps if step.tool == Tool.UV and installs.verb(step)]
-    own = os.environ.get(_CONSTRAINTS, "")
-    if len(steps) != 1 or " " in str(scratch) or any("torch" in read_text(file) for file in own.split()):
+def for_uv(step: Step, scratch: Path) -> dict[str, str]:
+    """Return the variable that gives the wheel to this uv's builds alone, if they are all in sight and all take it."""
+    folders = installs.local_folders(step) or ([step.folder] if installs.verb(step) == "build" else [])
+    declared = [each for folder in folders for each in pins.on_torch(pyproject.build_requirements(folder))]
+    if not declared or " " in str(scratch) or pins.build_constraints(step) or _builds_others(step, folders):
         return {}
-    declared = [each for folder in survey.built_folders for each in pins.on_torch(pyproject.build_requirements(folder))]
-    version = _lent_version(steps[0]) if declared else ""
+    version = _lent_version(step)
     if not version or not all(pins.admits(requirement, version) for requirement in declared):
         return {}
-    constraints = scratch / "build-constraints.txt"
-    constraints.write_text(f"torch @ {_empty_wheel(version, scratch).as_uri()}\n", "utf-8")
-    return {_CONSTRAINTS: f"{own} {constraints}".lstrip()}
+    constraints = Path(tempfile.mkdtemp(dir=scratch), "constraints.txt")
+    constraints.write_text(f"torch @ {_empty_wheel(version, constraints.parent).as_uri()}\n", "utf-8")
+    return {_CONSTRAINTS: f"{installs.variables_of(step).get(_CONSTRAINTS, '')} {constraints}".lstrip()}
+
+
+def _builds_others(step: Step, folders: list[str]) -> bool:
+    """Whether it may build a project whose requirements cannot be seen, and which the constraint would bind too."""
+    files = [f"{folder}/{name}" for folder in folders for name in ("pyproject.toml", "setup.py")]
+    return any(re.search(_FROM_ELSEWHERE, text) for text in [*installs.requirements(step), *map(read_text, files)])
 
 
 def _lent_version(step: Step) -> str:
-    """Empty if it is not known yet."""
+    """Empty if it is not known."""
     if pin := pins.arriving(step):
-        version = pin.requirements[0].partition("==")[2]
+        version = pin.requirements[0].partition("==")[2] if len(pin.requirements) == 1 else ""
+    elif installs.asks_for_a_python_by_version(step):
+        version = ""
     else:
         own = torch.in_environment(installs.environment_name(step))
         version = own.version if own else ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...diagnostics import ArchselError
@@ -15,10 +16,11 @@ from ...standin import setting
 _SOURCE = Path(setting.__file__).with_name("preload.c")
 
 
-def variables(root: Path) -> dict[str, str]:
+def variables(root: Path, absent: Sequence[str]) -> dict[str, str]:
     """Compile the library if need be, and return the variables that turn it on."""
     library = str(_library())
-    return {
+    hidden = {setting.ABSENT_VARIABLE: f":{':'.join(absent)}:"} if absent else {}
+    return hidden | {
         setting.ROOT_VARIABLE: str(root),
         "LD_PRELOAD": " ".join(filter(None, [os.environ.get("LD_PRELOAD"), library])),
         # AddressSanitizer would refuse to run after another preloaded library.

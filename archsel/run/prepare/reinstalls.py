@@ -1,4 +1,4 @@
-"""The packages that uv would keep, though they were built for other machines."""
+"""The packages that uv would keep, though they were built for other machines or another torch."""
 
 from __future__ import annotations
 
@@ -6,29 +6,38 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ...cuda.coverage import Verdict
 from ...cuda.machines import Machine
+from ...pyenv import torch
 from ...standin.setting import UV_REINSTALL_VARIABLE
 from ...verdict.packages import judge
-from ..survey import asked, pyproject
+from ..ledger import Ledger
+from ..survey import asked, pins, pyproject
 from ..survey.command import Step, Tool
 from ..survey.project import Survey
+from ..verify import torches
 from ..verify.loads import loader_for
 
 
-def for_uv(survey: Survey, stale_projects: Iterable[str], machines: Sequence[Machine]) -> dict[str, str]:
+def for_uv(
+    survey: Survey, stale_projects: Iterable[str], machines: Sequence[Machine], ledger: Ledger
+) -> dict[str, str]:
     """Return the variable that has uv's stand-in build them again. uv does that only when it is told to."""
     names = set(filter(None, map(pyproject.name_of, stale_projects)))
     for step in survey.steps:
         if step.tool == Tool.UV:
-            names.update(_unfit(step, machines))
+            names.update(_unfit(step, machines, ledger))
     return {UV_REINSTALL_VARIABLE: " ".join(sorted(names))}
 
 
-def _unfit(step: Step, machines: Sequence[Machine]) -> Iterator[str]:
-    """Yield the packages that it asks for, that were built from source, and that cannot run on a machine."""
+def _unfit(step: Step, machines: Sequence[Machine], ledger: Ledger) -> Iterator[str]:
+    """Yield the packages that it asks for, that were built from source, and that would not run."""
     if not (environment := asked.environment_of(step)):
         return
-    loader = loader_for(environment)
+    loader, own = loader_for(environment), torch.among(environment.sites)
     for package in filter(asked.is_from_source, asked.packages(step, environment, loader.packages)):
+        used = torches.built_against(package, ledger)
+        if used and (pins.arriving(step) or (own and torches.differ(used, own.version))):
+            yield package.name
+            continue
         judged = judge(package, machines, loader, None)
         if judged.modules and any(judged.on(machine).verdict == Verdict.NONE for machine in machines):
             yield package.name

@@ -15,6 +15,7 @@ from ...verdict import built
 from ..ledger import FAILED, Entry, Ledger, machines_key
 from ..survey.project import Survey
 from ..survey.tree import Identity, identity_of
+from .goal import Goal
 
 _PYTHON_MODULE = r".*\.(cpython-[^/]*|abi3)\.so"
 
@@ -28,7 +29,7 @@ class OldFiles(NamedTuple):
     unmoved: set[str]  # those stale ones whose time was not archsel's to set back
 
 
-def sort_out(survey: Survey, ledger: Ledger, settings: str, machines: Sequence[Machine], is_fresh: bool) -> OldFiles:
+def sort_out(survey: Survey, ledger: Ledger, settings: str, goal: Goal, is_fresh: bool) -> OldFiles:
     """Tell the files that this run may keep from those that it must build again. With `is_fresh`, it keeps none."""
     old = OldFiles(dict(survey.tree.binaries), {}, set(), set())
     for folder in survey.built_folders:
@@ -36,6 +37,7 @@ def sort_out(survey: Survey, ledger: Ledger, settings: str, machines: Sequence[M
             identity = identity_of(path)
             if identity and ledger.get(path, identity):
                 old.identities[path] = identity
+    machines = goal.machines
     torch_version = survey.torch.version if survey.torch else ""
     versions = cache(_torch_version)
     for path, identity in old.identities.items():
@@ -44,13 +46,26 @@ def sort_out(survey: Survey, ledger: Ledger, settings: str, machines: Sequence[M
         entry = ledger.get(path, identity) or _look_at(path, identity, ledger)
         is_replaced = entry.torch_version != (torch_version or versions(entry.torch)) or survey.arriving_torch
         has_other_torch = entry.torch_version and is_replaced
-        if is_fresh or has_other_torch or entry.passed_for == FAILED:
+        # The last run may have changed its toolkit for a torch that this one does not get.
+        has_other_cuda = entry.is_refitted and entry.cuda != goal.toolkit.release[0]
+        if is_fresh or has_other_torch or has_other_cuda or entry.passed_for == FAILED:
             old.stale.add(path)
         elif entry.settings == settings:
             old.current[path] = entry
         elif entry.settings or (entry.uses_cuda and not _is_a_fitting_input(path, entry, survey, machines, ledger)):
             old.stale.add(path)
     return old
+
+
+def outdated_by(old: OldFiles, torch_version: str, cuda: int) -> OldFiles:
+    """Make stale the files that were built with another torch or toolkit than this, and return those alone."""
+    found = OldFiles(old.identities, {}, set(), old.unmoved)
+    for path, entry in list(old.current.items()):
+        if entry.torch_version not in ("", torch_version) or entry.cuda not in (None, cuda):
+            del old.current[path]
+            found.stale.add(path)
+    old.stale.update(found.stale)
+    return found
 
 
 def _look_at(path: str, identity: Identity, ledger: Ledger) -> Entry:

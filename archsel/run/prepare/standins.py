@@ -19,6 +19,7 @@ from ...standin.setting import Setting
 from ...toolchain import layout
 from ..ledger import key_of
 from ..request import Request
+from ..survey import hints
 from ..survey.project import Survey
 from . import hook, hosts, preload, toolkit, variables
 from .goal import Goal
@@ -61,7 +62,7 @@ def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
     elif installed.is_managed:
         found |= variables.appended(root / "lib", "LIBRARY_PATH")
     if chosen.intercept:
-        found |= preload.variables(root)
+        found |= preload.variables(root, absent=[] if request.intercept else hints.probed_folders(survey))
     _check_start(root)
     return StandIns(str(root), chosen, file, found)
 

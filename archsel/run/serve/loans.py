@@ -14,6 +14,7 @@ from ...process.children import Child
 from ...pyenv import python, torch
 from ...standin.setting import RECORDS_VARIABLE
 from ...toolchain.fetch import Voice
+from ..prepare import placeholder
 from ..survey import installs, pins, pyproject
 from ..survey.command import Step, Tool
 from ..survey.pins import Pin
@@ -36,13 +37,19 @@ class Loans:
 
     def answer(self, facts: dict[str, Any]) -> dict[str, object]:
         """The sites to lend; nothing at all while the build is not known to want torch."""
-        declared = pins.on_torch(pyproject.build_requirements(facts["folder"]))
+        declared = pins.on_torch(pyproject.build_requirements(facts["folder"]), facts["python"])
         if not (declared or facts["wants_torch"]) or not (uv := _uv_above(facts["pid"])):
             return {}
         sites = self._sites(uv, facts["executable"], facts["own_version"])
         lent = torch.among(sites)
-        is_allowed = lent and all(pins.admits(requirement, lent.version) for requirement in declared)
+        limits = [*declared, *pins.build_constraints(uv, facts["python"])]
+        is_allowed = lent and all(pins.admits(requirement, lent.version) for requirement in limits)
         return {"sites": list(map(str, sites)) if is_allowed else []}
+
+    def placeholder(self, facts: dict[str, Any]) -> dict[str, object]:
+        """The variables for a uv that is about to start."""
+        uv = Step(facts["program"], Tool.UV, facts["arguments"], facts["folder"], facts["variables"])
+        return {"variables": placeholder.for_uv(uv, self._scratch)}
 
     def _sites(self, uv: Step, executable: str, own_version: str) -> list[Path]:
         sites = _sites_of(installs.environment_name(uv))

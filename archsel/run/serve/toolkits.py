@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,16 @@ from ..prepare.fitting import Fitting
 from ..request import Request
 from ..survey.project import Survey
 
+Outdate = Callable[[str, int], None]  # sets back the files of any other torch, or major version of CUDA
+
 _KEPT = ("PYTHONPATH",)  # the hook that is running stays the one on it
 
 
 class Toolkits:
     """The run's first fitting, and one for each torch that it did not suit."""
 
-    def __init__(self, first: Fitting, request: Request, survey: Survey, voice: Voice) -> None:
+    def __init__(self, first: Fitting, request: Request, survey: Survey, voice: Voice, outdate: Outdate) -> None:
+        self._outdate = outdate
         self._request, self._survey, self._voice = request, survey, voice
         self._by_torch = {survey.torch: first} if survey.torch else {}
         self._by_file = {str(first.standins.file): first}
@@ -42,6 +45,7 @@ class Toolkits:
         except ArchselError as error:
             self.refusal = error.diagnostic
             return {}
+        self._outdate(self.torch.version, self.last.goal.toolkit.release[0])
         return {"variables": _moved(variables, before, self.last)}
 
     def _fitting_for(self, imported: torch.Torch) -> Fitting:

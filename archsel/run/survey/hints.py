@@ -21,7 +21,11 @@ _YIELDING = rf"\b(?:{'|'.join([*OF_NVCC, *OF_THE_TOOLKIT])})\b[\"']?\s*(?:\?=|:-
 _ON, _OFF = "1|on|true|yes|y", "0|off|false|no|n"
 # As in CUDNN=0, -DUSE_NCCL:BOOL=ON, set(USE_NCCL OFF) and option(WITH_CUDNN "Use it" ON).
 _SWITCH = rf"""(\w*{{name}}\w*) (?: (?::bool)? \s* [:?]?= \s* | \s+ (?: "[^"]*" \s+ )? ) ["']? ({_ON}|{_OFF}) \b"""
-_LINKED = r"""(?: (?<![\w-])-l | \blib | \bcuda:: | \bcuda_ | ["'\s(] ) (?:{files})"""
+_LINKED = r"(?: (?<![\w-])-l | \blib | \bcuda:: | \bcuda_ ) (?:{files})"
+# A bare name counts in a list of libraries: on a line that says so, or that holds nothing but names.
+_LISTED = r"""^ (?: .* (?:link|librar|libs|find_package|dependency) .* | [\s"']* (?:(?:cu|\$)\S* \s+ ["']?)* )
+    (?<![\w-]) (?:{files})"""
+_PROBES = r"\bwildcard\b|\s-[de]\s|\bEXISTS\b|\bIS_DIRECTORY\b|\b(?:exists|isdir|is_dir)\(|\bfor \w+ in\b"
 
 
 def of(survey: Survey, torch: Torch | None) -> Hints:
@@ -40,7 +44,8 @@ def libraries(survey: Survey) -> frozenset[str]:
     names = set()
     for name, library in LIBRARIES.items():
         lines = [line.lower() for _, line in survey.lines(name, "nvtoolsext" if name == "nvtx" else name)]
-        linking = re.compile(_LINKED.format(files=library.files.lower().replace("$", r"\b")), re.VERBOSE)
+        files = library.files.lower().replace("$", r"\b")
+        linking = re.compile(f"{_LINKED}|{_LISTED}".format(files=files), re.VERBOSE)
         is_used = name in survey.sources.libraries or any(map(linking.search, lines))
         if is_used and not _is_switched_off(name, lines):
             names.add(name)
@@ -54,6 +59,13 @@ def absolute_paths(survey: Survey) -> Iterator[tuple[Place | None, str]]:
         found = re.search(TOOLKIT_PATH, line, re.VERBOSE)
         if found and not re.search(_YIELDING, line[: found.start()]):
             yield place, found[0]
+
+
+def probed_folders(survey: Survey) -> list[str]:
+    """The toolkits' folders that the build only looks for, and that are not here. It has a way for that case."""
+    lines = (line for _, line in survey.lines("/cuda") if re.search(_PROBES, line))
+    folders = {folder for line in lines for folder in re.findall(r"(?:/usr/local|/opt)/cuda[-0-9.]*(?![\w/.-])", line)}
+    return sorted(folder for folder in folders - {"/usr/local/cuda"} if not os.path.exists(folder))
 
 
 def _is_switched_off(name: str, lines: list[str]) -> bool:

@@ -68,7 +68,7 @@ def requirements(step: Step) -> list[str]:
     if verb(step) == "sync":
         named, files = [], named
     attached = [word.partition("=")[2] for word in step.arguments if word.startswith("--editable=")]
-    return [*named, *attached, *_lines([step.path(name) for name in files])]
+    return [*named, *attached, *lines_of([step.path(name) for name in files])]
 
 
 def local_folders(step: Step) -> list[str]:
@@ -104,6 +104,13 @@ def environment_name(step: Step) -> str | None:
     if not program or re.fullmatch(PYTHON, os.path.basename(program)):
         return program
     return _python_of_script(program)
+
+
+def asks_for_a_python_by_version(step: Step) -> bool:
+    """Whether uv will look for that Python, which may be another than its environment's."""
+    is_pinned = verb(step) == "build" and _nearest(".python-version", step.folder)
+    is_asked = step.values("--python", "-p") or variables_of(step).get("UV_PYTHON") or is_pinned
+    return bool(is_asked) and not _python_option(step)
 
 
 def _uvs_environment(step: Step) -> str | None:
@@ -158,7 +165,8 @@ def _positional(step: Step) -> list[str]:
     return [word for previous, word in pairs if not word.startswith("-") and previous not in taking_values]
 
 
-def _lines(files: list[str]) -> Iterator[str]:
+def lines_of(files: list[str]) -> Iterator[str]:
+    """Yield the lines of these requirements files, and of those that they name."""
     for file in files:
         for line in read_text(file).splitlines():
             line = re.sub(r"(^|\s)#.*|\s--.*|\\$", "", line).strip("\ufeff \t")

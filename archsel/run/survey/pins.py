@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...cuda import pytorch
 from ...cuda.targets import Pair
 from ...pyenv import torch
+from ...standin.setting import UV_TORCH_VARIABLE
 from . import installs, pyproject
 from .command import Step
 
@@ -31,12 +32,18 @@ class Pin(NamedTuple):
 
 def of(step: Step) -> Pin | None:
     """None if this step of pip or uv does not ask for torch."""
+    if UV_TORCH_VARIABLE in step.variables:
+        return _pinned([step.variables[UV_TORCH_VARIABLE]], step)
     if not installs.is_in_a_uv_project(step):
         return _pinned(installs.requirements(step), step)
     if installs.verb(step) == "build":
         return None
     named = _pinned(installs.requirements(step), step)
-    return named or _locked(locked_packages(step)) or _pinned(_dependencies(step), step)
+    locked, declared = _locked(locked_packages(step)), _pinned(_dependencies(step), step)
+    versions = [requirement.partition("==")[2] for requirement in locked.requirements] if locked else []
+    if named or (declared and not any(map(declared.admits, versions))):  # uv will lock anew
+        return named or declared
+    return locked
 
 
 def arriving(step: Step) -> Pin | None:
@@ -44,20 +51,27 @@ def arriving(step: Step) -> Pin | None:
     if not installs.verb(step) or not (pin := of(step)):
         return None
     own = torch.in_environment(installs.environment_name(step))
-    is_upgraded = not pin.is_locked and any(word in _UPGRADING for word in step.arguments)
+    is_exact = pin.is_locked or "==" in pin.requirements[0]
+    is_upgraded = not is_exact and any(word in _UPGRADING for word in step.arguments)
     return None if own and pin.admits(own.version) and not is_upgraded else pin
 
 
-def on_torch(texts: Iterable[object]) -> list[str]:
-    """Those of these requirements that ask for torch on this machine."""
+def on_torch(texts: Iterable[object], python: str = "") -> list[str]:
+    """Those of these requirements that ask for torch on this machine; with that `python`, such as 3.12, if given."""
+    facts = {"python_version": python, "python_full_version": f"{python}.0"} if python else {}
     found = []
     for text in texts:
-        if isinstance(text, str) and re.match(r"(?i)torch(?![\w.-])", text) and (requirement := _parsed(text)):
-            # Its Python need not be archsel's, so a marker that names a version is taken to hold.
-            marker = requirement.marker
-            if not marker or "python" in str(marker) or marker.evaluate({"extra": ""}):
-                found.append(text.partition(";")[0].strip())
+        requirement = _parsed(text) if isinstance(text, str) and re.match(r"(?i)torch(?![\w.-])", text) else None
+        if requirement and (not requirement.marker or requirement.marker.evaluate(facts | {"extra": ""})):
+            found.append(str(text).partition(";")[0].strip())
     return found
+
+
+def build_constraints(step: Step, python: str = "") -> list[str]:
+    """What the user's constraints for this uv's builds say of torch. The placeholder's is not among them."""
+    named = installs.variables_of(step).get("UV_BUILD_CONSTRAINT", "").split()
+    files = [*step.paths("-b", "--build-constraints", "--build-constraint"), *map(step.path, named)]
+    return [each for each in on_torch(installs.lines_of(files), python) if not each.endswith("-py3-none-any.whl")]
 
 
 def admits(text: str, version: str) -> bool:

@@ -102,7 +102,8 @@ class Survey:
         named = [path for path in self._named_files if path.rpartition(".")[2] in tree.SOURCE_ENDINGS]
         if self._only_compiles:  # the other sources in its folder are other programs
             return sources.read([*named, *(path for path in found.other_sources if sources.is_header(path))])
-        return sources.read([*named, *found.cuda_sources, *found.other_sources])
+        paths = [*found.cuda_sources, *found.other_sources]
+        return sources.read([*named, *(sources.likely_built(paths, self.texts) if self.is_native else paths)])
 
     @cached_property
     def sees_all(self) -> bool:

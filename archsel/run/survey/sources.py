@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...cuda.libraries import library_of
 from ...failures.eras import ERAS, OLD_CONTEXT, TEXTURE_REFERENCES, Era
@@ -19,6 +19,7 @@ _NOT_BUILT = re.compile(
     r"/(?:third.?party|3rd.?party|extern(?:als?)?|deps|vendor)/(?:.*/)?(?:tests?|examples?|samples|docs?|benchmarks?)/",
     re.IGNORECASE,
 )
+_SEARCHES_THE_TREE = r"(?i)GLOB_RECURSE|\*/|\bfind [.$\w]|rwildcard"
 _ERA_OF = {name: era for era in ERAS for name in era.names.split() if era != OLD_CONTEXT}
 _MEMBERS = [name.partition("::")[2] for name in _ERA_OF if name.startswith("cudaDeviceProp::")]
 
@@ -48,6 +49,22 @@ class Findings:
 
 def is_header(path: str) -> bool:
     return path.endswith(_HEADER_ENDINGS)
+
+
+def likely_built(paths: Sequence[str], build_files: Mapping[str, str]) -> list[str]:
+    """These files, without the sources that lie apart: no build file is beside them, or names them or their folder."""
+    text = "\n".join(build_files.values())
+    if not text or re.search(_SEARCHES_THE_TREE, text):
+        return list(paths)
+    words = set(re.findall(r"[\w+-]+", text))
+    folders = set(map(os.path.dirname, build_files))
+    built = []
+    for path in paths:
+        folder, name = os.path.split(path)
+        is_named = name.partition(".")[0] in words or os.path.basename(folder) in words
+        if is_named or folder in folders or is_header(path):
+            built.append(path)
+    return built
 
 
 def read(paths: Sequence[str]) -> Findings:

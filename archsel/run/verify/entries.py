@@ -17,7 +17,7 @@ def add(build: Build, settings: str, ledger: Ledger) -> None:
     cudas = {record.headers_cuda for record in build.calls if record.headers_cuda}
     usual_cuda = cudas.pop() if len(cudas) == 1 else None
     for path, identity in build.written.items():
-        entry = Entry(identity.size, identity.mtime_ns, settings, build.key)
+        entry = Entry(identity.size, identity.mtime_ns, settings, build.key, is_refitted=build.is_refitted)
         if maker := makers.get(path):
             entry = entry._replace(cuda=maker.headers_cuda, torch=maker.torch, torch_version=maker.torch_version)
         elif torch:

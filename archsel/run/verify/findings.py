@@ -10,7 +10,6 @@ from ...cuda import coverage
 from ...cuda.coverage import Verdict
 from ...cuda.targets import are_specific
 from ...diagnostics import Diagnostic, Help, failure, warning
-from ...pyenv import torch
 from ...text import listed, names
 from ...verdict import built
 from ...verdict.built import Shortfall
@@ -18,8 +17,8 @@ from ...verdict.faults import Fault
 from ..build import Build
 from ..explain import python, remedies
 from ..survey import hints
+from ..survey.command import Tool
 from ..survey.tree import MOST_ENTRIES
-from .installed import Install
 from .mixing import MixedLink
 
 _MOST_FINDINGS = 5
@@ -62,7 +61,7 @@ def of_mixing(mixed: Sequence[MixedLink], build: Build) -> list[Diagnostic]:
     return found
 
 
-def doubts(build: Build, has_kernels: bool, installs: Sequence[Install]) -> Iterator[Diagnostic]:
+def doubts(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
     """Yield warnings for a build that passed, where the verdict could not see all that matters."""
     if build.tree.is_cut:
         message = f"only {MOST_ENTRIES:,} files were listed, so old files and those that bypassed archsel may be missed"
@@ -71,12 +70,10 @@ def doubts(build: Build, has_kernels: bool, installs: Sequence[Install]) -> Iter
     if not has_kernels and not build.compiles and has_host_code and build.tree.cuda_sources:
         message = "no device code was built: the build compiled host code alone, though the project has .cu files"
         yield warning("nvcc-not-called", message, "see whether one of its options turns CUDA on")
-    used = {record.torch_version for record in build.calls if record.torch_version}
-    for environment in {install.environment.path: install.environment for install in installs}.values():
-        own = torch.among(environment.sites) if used else None
-        if own and own.version not in used:
-            message = f"it was built against torch {min(used)}, and {own.version} is installed"
-            yield warning("other-torch", message, python.with_the_installed_torch(build))
+    is_idle = not build.records and any(step.tool == Tool.MAKE and step.builds_all for step in build.survey.steps)
+    if is_idle and not has_kernels and build.tree.cuda_sources:
+        message = "the command compiled nothing, and its folders hold no device code to judge"
+        yield warning("nvcc-not-called", message, "if an earlier build left its results elsewhere, clean that first")
 
 
 def _of_alike(group: Sequence[Shortfall], build: Build, left_over: Collection[str]) -> Diagnostic:

@@ -19,7 +19,7 @@ from ..build import Build
 from ..ledger import Ledger, machines_key
 from ..prepare.stale import OldFiles
 from ..survey.project import Survey
-from . import fallbacks, findings, installed
+from . import fallbacks, findings, installed, torches
 from .leftovers import results_left_over
 from .loads import Loads, fault_of
 from .mixing import mixed_links, mixed_without_a_record
@@ -68,8 +68,9 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     notes += findings.of_faults(faults, build)
     notes += findings.of_mixing(mixed, build)
     notes += fallbacks.findings(build, [*up_to_date, *(file.on_disk for file in files)])
+    notes += torches.findings(build, installs, ledger)
     if not notes:
-        notes += findings.doubts(build, has_kernels=bool(files or up_to_date), installs=installs)
+        notes += findings.doubts(build, has_kernels=bool(files or up_to_date))
     failed = {*(each.file.on_disk for each in shortfalls), *faults, *(each.output for each in mixed)}
     return Verdict(notes, files, failed, _running(files, machines), len(up_to_date))
 

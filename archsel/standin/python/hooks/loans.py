@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -53,14 +54,28 @@ def read() -> tuple[list[str], bool]:
 
 def script_imports_torch(folder: str) -> bool:
     """Whether its setup.py seems to. That only starts a loan early, so a wrong guess does no harm."""
-    return bool(re.search(r"(?m)^[ \t]*(?:import (?:[\w.]+, *)*|from )torch\b", _read(f"{folder}/setup.py")))
+    return bool(re.search(r"(?m)^[ \t]*(?:import (?:[\w.]+, *)*|from )torch\b", read_text(f"{folder}/setup.py")))
+
+
+def fill_the_placeholder(lender: Lender) -> None:
+    """Link the lent torch into a build's environment that has the empty wheel, for those who look for its files."""
+    for site in sys.path if "/builds-v" in sys.prefix else ():
+        if site.startswith(sys.prefix) and os.path.isdir(os.path.join(site, f"torch-{lender.version}.dist-info")):
+            with contextlib.suppress(OSError):  # as where it has a real one
+                os.symlink(os.path.join(lender.sites[0], "torch"), os.path.join(site, "torch"))
 
 
 class TorchFinder:
     """Finds torch in the lender's sites, also where the build's own environment has another."""
 
-    def __init__(self, get_sites: Any) -> None:
-        self._get_sites = get_sites
+    def __init__(self, get_sites: Any, lent: list[str]) -> None:
+        self._get_sites = get_sites  # which starts the loan
+        self._lent = lent  # the sites, once it has started
+
+    def find_distributions(self, context: Any = None) -> Any:
+        if getattr(context, "name", None) not in FAMILY or "path" in vars(context):
+            return []
+        return PathFinder.find_distributions(type(context)(name=context.name, path=self._lent))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in FAMILY:
@@ -98,11 +113,11 @@ def _suits_this_python(site: str) -> bool:
 
 
 def _version_at(folder: str) -> str:
-    found = re.search(r"""(?m)^__version__[^=\n]*= *['"]([^'"]+)""", _read(f"{folder}/version.py"))
+    found = re.search(r"""(?m)^__version__[^=\n]*= *['"]([^'"]+)""", read_text(f"{folder}/version.py"))
     return found[1] if found else ""
 
 
-def _read(path: str) -> str:
+def read_text(path: str) -> str:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return ""
     with open(path, encoding="utf-8", errors="replace") as file:

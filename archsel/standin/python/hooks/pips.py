@@ -80,13 +80,16 @@ class _Loan:
 
     def _fetch(self, requirements: list[str]) -> Lender | None:
         """Install that torch into an environment of its own, once for all the builds of this pip."""
+        companions = self._declared.companions
         for lender in _command.fetched:
-            if all(text == lender.origin or is_met(_parse(text), lender.version) for text in requirements):
+            if not self._declared.left_to_install(companions, lender) and all(
+                text == lender.origin or is_met(_parse(text), lender.version) for text in requirements
+            ):
                 return lender
         environment = self._make()
         # Under venv isolation, pip installs from inside the environment.
         with environment if hasattr(environment, "_env_path") else nullcontext():
-            self._install(environment, requirements)
+            self._install(environment, [*requirements, *companions])
         found = loans.lender_among(getattr(environment, "lib_dirs", None) or environment._lib_dirs)
         if not found:
             return None

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from . import gpus, loans, run, scripts
+from . import frontends, gpus, loans, run, scripts
 
 _FITTED = "ARCHSEL_RUN_TORCH"  # the torch that this process's toolkit was chosen for
 
@@ -17,7 +17,7 @@ _on_the_path: list[str] = []  # those of them that are on sys.path while torch l
 def in_an_isolated_build(changer: Any) -> None:
     """Make the loan ready, and start it at once if the build is known to want torch."""
     # Behind the finder that changes modules, so that it changes a lent torch too.
-    sys.meta_path.insert(sys.meta_path.index(changer) + 1, loans.TorchFinder(_start_loan))
+    sys.meta_path.insert(sys.meta_path.index(changer) + 1, loans.TorchFinder(_start_loan, _lent))
     if loans.VARIABLE not in os.environ:
         _ask_for_uv(is_importing=False)
     if not loans.read()[1] and not loans.script_imports_torch("."):
@@ -79,6 +79,7 @@ def _ask_for_uv(is_importing: bool) -> None:
         pid=os.getpid(),
         folder=os.getcwd(),
         executable=sys.executable,
+        python="{}.{}".format(*sys.version_info),
         own_version=own.version if own else "",
         wants_torch=is_importing or loans.script_imports_torch("."),
     )
@@ -95,6 +96,8 @@ def _start_loan() -> list[str]:
         _lent[:] = lender.sites
         sys.meta_path.append(loans.LastFinder(_lent))
         os.environ[loans.VARIABLE] = loans.text(lender, is_wanted=True)
+        loans.fill_the_placeholder(lender)
+        frontends.follow_into_isolation(None)  # a build may give its own tools another PYTHONPATH
         # find_package(Torch) would have found it in the build's own site.
         prefixes = [*os.environ.get("CMAKE_PREFIX_PATH", "").split(os.pathsep), os.path.join(_lent[0], "torch")]
         os.environ["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, dict.fromkeys(prefixes)))
