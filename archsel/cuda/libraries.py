@@ -32,7 +32,6 @@ LIBRARIES = {
 }
 OF_A_FULL_TOOLKIT = tuple(name for name, library in LIBRARIES.items() if not library.is_apart)
 NCCLS_RUNTIME = "nccl-runtime"  # beside a fetched NCCL, the folder of the libstdc++ that it was built with
-IN_TORCHS_HEADERS = frozenset({"cublas", "cusolver", "cusparse"})
 # How the names of the toolkit's shared libraries start.
 _SHARED = """cudart cublas cudnn cufft cufile cupti curand cusolver cusparse nccl npp nvblas nvfatbin nvJitLink nvjpeg
     nvrtc nvToolsExt"""

@@ -136,3 +136,15 @@ def test_a_home_folder_is_read_no_deeper_than_its_top(monkeypatch):
     monkeypatch.setenv("HOME", os.getcwd())
     write("projects/other/old.cu", "cub::Max();")
     assert not hints.of(surveyed(), None).uses
+
+
+def test_a_source_that_lies_apart_counts_only_where_a_build_file_may_reach_it():
+    write("legacy/old.cu", "cudaThreadSynchronize();")
+    assert not hints.of(surveyed(Makefile="k.o: k.cu"), None).uses
+    assert hints.of(surveyed(Makefile="S = $(wildcard legacy/*.cu)"), None).uses
+    assert hints.of(surveyed(Makefile="S = $(shell find . -name '*.cu')"), None).uses
+
+
+def test_a_programs_word_is_no_library():
+    files = {"build_py": 'init(\n  "nccl",\n)', "go_sh": "train --backend nccl"}
+    assert not hints.libraries(surveyed("sh go.sh", **files))

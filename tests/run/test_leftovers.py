@@ -110,3 +110,10 @@ def test_a_project_that_reads_its_architectures_as_numbers():
 def test_the_images_that_nvcc_keeps_are_no_results():
     build("A100", "nvcc", "--keep", "-c", "k.cu", options=["--gpu", "H100"])
     assert len(list(Path().glob("*.cubin"))) == 2
+
+
+def test_a_result_beside_the_folder_that_no_run_built_is_judged():
+    write("p/k.cu", KERNEL), write("out/keep", "")
+    write("p/Makefile", "OUT = ../out\n$(OUT)/libk.so: k.cu\n\tnvcc -arch=sm_90 -shared -Xcompiler -fPIC k.cu -o $@\n")
+    run("make", cwd="p", env={"PATH": f"{os.path.dirname(NVCC)}:{os.environ['PATH']}"})
+    assert errors(build("A100", "make", cwd="p", expect=1)) == ["no-kernel-image"]

@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from building import build, cuda_12, errors
+from building import build, cuda_12, errors, follow
 from environments import publish, torch_files
 from support import run, toolkit_of, write
 
@@ -248,3 +248,87 @@ def test_python_3_8(world):
     world.build("pip", "wheel", "-w", "out", "./p", env={"CUDA_VISIBLE_DEVICES": ""})
     assert world.seen["torch"] == "2.8.0"
     assert "ext.py" in zipfile.ZipFile(next(Path("out").iterdir())).namelist()
+
+
+@pytest.mark.parametrize(
+    ("options", "dependencies"),
+    [([], ["torch>=2.9"]), (["-U", "torch"], ["torch"]), (["-c", "constraints.txt"], ["torch"])],
+    ids=["a dependency", "an upgrade", "a constraint"],
+)
+def test_a_torch_that_the_command_replaces_is_not_built_against(world, installer, options, dependencies):
+    world.install_torch()
+    world.offer_torch("2.9.0")
+    world.project("torch", dependencies=dependencies)
+    write("constraints.txt", "torch==2.9.0")
+    world.build(*installer, *options, "./p")
+    assert world.seen["torch"] == "2.9.0" and world.torch.stdout == "2.9.0\n"
+
+
+@pytest.mark.parametrize("line", ["pip wheel --build-constraint c.txt ./p", "uv build -b c.txt p"])
+def test_a_constraint_on_the_builds_torch_beats_the_loan(world, line):
+    world.install_tools("pip")
+    world.install_torch()
+    world.offer_torch("2.7.0")
+    world.project("torch")
+    write("c.txt", "torch==2.7.0")
+    world.build(line)
+    assert world.seen["torch"] == "2.7.0"
+
+
+def test_an_environment_that_the_command_makes_is_lent_nothing(world):
+    world.install_torch()
+    world.offer_torch("2.9.0")
+    world.project("torch")
+    world.build("uv venv other && . other/bin/activate && uv pip install ./p")
+    assert world.seen["torch"] == "2.9.0"
+
+
+def test_a_fetched_project_gets_its_survey_when_it_builds(world):
+    older = cuda_12()
+    world.install_tools("pip")
+    world.offer("torch", "2.8.0", torch_files("2.8.0", "12.8"))
+    world.install("torch")
+    world.project()
+    write("p/k.cu", "#include <cufft.h>")
+    run("sh", "-c", "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm x", cwd="p")
+    variables = {"CONDA_PREFIX": str(Path(older).parents[1]), "ARCHSEL_CHANNEL": str(write("empty/x", "").parent)}
+    line = f"cd empty && pip install git+file://{Path('p').absolute()}"
+    assert "going on with CUDA 12" in world.build(line, options=["--download"], env=variables)  # it asked for cuFFT
+
+
+NATIVE = """import os, torch, setuptools
+include = [os.path.dirname(torch.__file__) + "/include"]
+setuptools.setup(name="ext", version="1", ext_modules=[setuptools.Extension("ext", ["e.c"], include_dirs=include)])
+"""
+
+
+def with_a_header(world, *versions):
+    """Offer torchs whose header gives their version, and lay out a project whose module holds that."""
+    for version in versions:
+        header = {"torch/include/v.h": f'#define V "built for {version}"'.encode()}
+        world.offer("torch", version, torch_files(version, CUDA) | header)
+    write("p/setup.py", NATIVE), write("p/e.c", '#include "v.h"\nconst char* PyInit_ext(void) { return V; }')
+
+
+def module():
+    return next(Path("env").glob("lib/*/site-packages/ext.*.so")).read_bytes()
+
+
+def test_old_objects_are_built_again_for_a_torch_that_a_script_installs(world):
+    world.install_tools("pip", "setuptools")
+    with_a_header(world, "2.8.0", "2.9.0")
+    write("install.sh", "pip install -r requirements.txt && pip install --no-build-isolation ./p")
+    for version in ("2.8.0", "2.9.0"):
+        write("requirements.txt", f"torch=={version}")
+        world.build("sh", "install.sh")
+        assert f"built for {version}".encode() in module()
+
+
+def test_a_package_for_the_torch_before_fails_and_its_remedy_builds_it_again(world):
+    world.install_tools("pip")
+    with_a_header(world, "2.8.0", "2.9.0")
+    world.build("pip", "install", "torch==2.8.0", "./p")
+    said = world.build("pip", "install", "torch==2.9.0", "ext", expect=1)
+    assert errors(said) == ["torch-mismatch"]
+    follow(said, env=world.variables)
+    assert b"built for 2.9.0" in module()

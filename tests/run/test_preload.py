@@ -81,3 +81,12 @@ def test_an_older_glibc():
     write("r.c", f"#include <fcntl.h>\n#include <stdlib.h>\nint main(void) {{ return !({calls}); }}")
     run("gcc", "r.c", "-o", "r")
     intercepted(f"{old}/ld-linux-x86-64.so.2 --library-path {old} ./r")
+
+
+def test_a_probe_for_an_old_toolkit_fails_and_a_wrapper_runs():
+    write("k.cu", f"#if defined(OLD) || !defined(WRAPPED)\n#error\n#endif\n{KERNEL}")
+    write("tools/bin/nvcc", '#!/bin/sh\nexec /opt/cuda/bin/nvcc -DWRAPPED "$@"').chmod(0o755)
+    probe = f"ifneq ($(wildcard {OTHER}),)\nFLAGS = -DOLD\nendif\n"
+    write("Makefile", f"{probe}k.o:\n\ttools/bin/nvcc $(FLAGS) -c k.cu\n")
+    build("A100", "make")
+    assert "sm_80" in held("k.o")

@@ -20,7 +20,8 @@ from . import remedies
 _NO_ISOLATION = "--no-build-isolation"
 _BUILDING = ("install", "wheel", "sync", "build", "add")
 _PACKAGE_OF = {"pkg_resources": "setuptools<81", "distutils": "setuptools", "yaml": "pyyaml", "cv2": "opencv-python"}
-_NEEDS_A_GPU = r"no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old|nvidia-smi|'types.SimpleNamespace' object has no"
+# The last is for a property that the hook does not make up.
+_NEEDS_A_GPU = "no NVIDIA driver|No CUDA GPUs|system is too old|nvidia-smi|SimpleNamespace' object has no"
 
 
 def toolkit_unfit_for_torch(build: Build) -> Iterator[Diagnostic]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from ...pyenv.torch import Torch
 from ...toolchain.fetch import Voice
 from ..request import Request
 from ..survey.project import Survey
 from . import caches, goal, standins, toolkit, variables
 from .goal import Goal
 from .standins import StandIns
+from .toolkit import Imported
 
 
 class Fitting(NamedTuple):
@@ -20,7 +20,7 @@ class Fitting(NamedTuple):
     variables: dict[str, str]
 
 
-def make(request: Request, survey: Survey, voice: Voice, imported: Torch | None = None) -> Fitting:
+def make(request: Request, survey: Survey, voice: Voice, imported: Imported | None = None) -> Fitting:
     """Choose the toolkit, for the torch that a build has `imported` or else for the survey's, and set it up."""
     chosen = goal.settle(request, toolkit.choose(request, survey, voice, imported))
     installed = standins.install(chosen, request, survey)

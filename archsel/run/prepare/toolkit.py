@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import NamedTuple
 
 from ...cuda.targets import Pair
 from ...diagnostics import ArchselError, Remedy
@@ -21,9 +22,16 @@ from ..survey.cmake import CMakeFolder
 from ..survey.project import Survey
 
 
-def choose(request: Request, survey: Survey, voice: Voice, imported: Torch | None) -> Toolchain:
+class Imported(NamedTuple):
+    """A torch that a build has imported, and the survey of that build's own source."""
+
+    torch: Torch
+    source: Survey
+
+
+def choose(request: Request, survey: Survey, voice: Voice, imported: Imported | None) -> Toolchain:
     """Choose for the torch that a build has imported. Until one has, the survey's guess at it counts."""
-    torch = imported or survey.torch
+    torch, source = imported or (survey.torch, survey)
     cmake_folders = {folder.path: folder for folder in _configured(survey)}
     nvccs = {path: folder.nvcc for path, folder in cmake_folders.items()}
     if not _starts_anew(survey):
@@ -39,7 +47,7 @@ def choose(request: Request, survey: Survey, voice: Voice, imported: Torch | Non
         torch=torch,
         behind=behind,
         kept=next(iter(kept.values()), None),
-        hints=hints.of(survey, torch),
+        hints=hints.of(source, torch),
         likely_torch=None if imported else _likely_torch(survey),
     )
     toolchain = for_build(wish, voice)

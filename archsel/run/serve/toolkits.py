@@ -13,6 +13,7 @@ from ...standin.setting import SETTING_VARIABLE
 from ...toolchain.fetch import Voice
 from ..prepare import fitting
 from ..prepare.fitting import Fitting
+from ..prepare.toolkit import Imported
 from ..request import Request
 from ..survey.project import Survey
 
@@ -27,7 +28,7 @@ class Toolkits:
     def __init__(self, first: Fitting, request: Request, survey: Survey, voice: Voice, outdate: Outdate) -> None:
         self._outdate = outdate
         self._request, self._survey, self._voice = request, survey, voice
-        self._by_torch = {survey.torch: first} if survey.torch else {}
+        self._made = {(survey.torch, ""): first} if survey.torch else {}
         self._by_file = {str(first.standins.file): first}
         self.last = first
         self.torch = survey.torch  # the last that was imported
@@ -41,20 +42,23 @@ class Toolkits:
             self.torch = torch.at(Path(facts["torch"]))
             if not before or not self.torch.cuda:
                 return {}
-            self.last, self.refusal = self._fitting_for(self.torch), None
+            self.last, self.refusal = self._fitting_for(self.torch, facts["project"]), None
         except ArchselError as error:
             self.refusal = error.diagnostic
             return {}
         self._outdate(self.torch.version, self.last.goal.toolkit.release[0])
         return {"variables": _moved(variables, before, self.last)}
 
-    def _fitting_for(self, imported: torch.Torch) -> Fitting:
-        if imported not in self._by_torch:
-            found = fitting.make(self._request, self._survey, self._voice, imported)
-            self._by_torch[imported] = self._by_file[str(found.standins.file)] = found
+    def _fitting_for(self, imported: torch.Torch, project: str) -> Fitting:
+        """The first survey did not see a project that the command has fetched, so that gets one of its own."""
+        unseen = "" if self._survey.builds(os.path.join(project, "")) else project
+        if (imported, unseen) not in self._made:
+            source = Survey(["python", "setup.py"], unseen) if unseen else self._survey
+            found = fitting.make(self._request, self._survey, self._voice, Imported(imported, source))
+            self._made[imported, unseen] = self._by_file[str(found.standins.file)] = found
             if found.goal.toolkit.release != self.last.goal.toolkit.release:
                 self._voice.say(f"archsel: using {found.goal.toolchain.installed} for torch {imported.version}")
-        return self._by_torch[imported]
+        return self._made[imported, unseen]
 
 
 def _moved(variables: Mapping[str, str], before: Fitting, after: Fitting) -> dict[str, str]:

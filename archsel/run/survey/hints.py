@@ -6,11 +6,12 @@ import os
 import re
 from collections.abc import Iterator
 
-from ...cuda.libraries import IN_TORCHS_HEADERS, LIBRARIES, with_included
+from ...cuda.libraries import LIBRARIES, with_included
 from ...diagnostics import Place
 from ...plan.choice import Hints, Use
 from ...pyenv.torch import Torch
 from ..prepare.variables import OF_NVCC, OF_THE_TOOLKIT
+from . import sources
 from .project import Survey
 
 TOOLKIT_PATH = r"""(?: /usr/local | /opt ) /cuda (?: -[0-9.]+ )? (?![\w-])
@@ -18,6 +19,7 @@ TOOLKIT_PATH = r"""(?: /usr/local | /opt ) /cuda (?: -[0-9.]+ )? (?![\w-])
 
 # A default that gives way to a variable which `run` sets.
 _YIELDING = rf"\b(?:{'|'.join([*OF_NVCC, *OF_THE_TOOLKIT])})\b[\"']?\s*(?:\?=|:-|,)"
+_TORCHS_HEADERS = ("include/ATen/cuda/CUDAContext.h", "include/ATen/cuda/CUDAContextLight.h")  # most extensions'
 _ON, _OFF = "1|on|true|yes|y", "0|off|false|no|n"
 # As in CUDNN=0, -DUSE_NCCL:BOOL=ON, set(USE_NCCL OFF) and option(WITH_CUDNN "Use it" ON).
 _SWITCH = rf"""(\w*{{name}}\w*) (?: (?::bool)? \s* [:?]?= \s* | \s+ (?: "[^"]*" \s+ )? ) ["']? ({_ON}|{_OFF}) \b"""
@@ -35,7 +37,7 @@ def of(survey: Survey, torch: Torch | None) -> Hints:
         return Hints(uses, is_whole=True)
     names = libraries(survey)
     if torch and survey.sources.use_torch:
-        names |= IN_TORCHS_HEADERS
+        names |= with_included(sources.read([str(torch.folder / name) for name in _TORCHS_HEADERS]).libraries)
     return Hints(uses, names, survey.sees_all)
 
 
@@ -43,7 +45,8 @@ def libraries(survey: Survey) -> frozenset[str]:
     """The CUDA libraries that the sources include, or the build files link, and that no switch turns off."""
     names = set()
     for name, library in LIBRARIES.items():
-        lines = [line.lower() for _, line in survey.lines(name, "nvtoolsext" if name == "nvtx" else name)]
+        found = survey.lines(name, "nvtoolsext" if name == "nvtx" else name)
+        lines = [line.lower() for place, line in found if not place or not _is_a_program(place.file)]
         files = library.files.lower().replace("$", r"\b")
         linking = re.compile(f"{_LINKED}|{_LISTED}".format(files=files), re.VERBOSE)
         is_used = name in survey.sources.libraries or any(map(linking.search, lines))
@@ -66,6 +69,11 @@ def probed_folders(survey: Survey) -> list[str]:
     lines = (line for _, line in survey.lines("/cuda") if re.search(_PROBES, line))
     folders = {folder for line in lines for folder in re.findall(r"(?:/usr/local|/opt)/cuda[-0-9.]*(?![\w/.-])", line)}
     return sorted(folder for folder in folders - {"/usr/local/cuda"} if not os.path.exists(folder))
+
+
+def _is_a_program(file: str) -> bool:
+    """In such a file, "nccl" is more likely torch's backend than a library to link."""
+    return file.endswith(".py") and not os.path.basename(file).startswith("setup")
 
 
 def _is_switched_off(name: str, lines: list[str]) -> bool:

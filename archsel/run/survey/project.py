@@ -27,9 +27,9 @@ _OUTPUT_OPTIONS = ("-t", "--target", "--prefix", "--root", "-w", "--wheel-dir", 
 
 
 class Survey:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], folder: str | None = None) -> None:
         self.command = command
-        self.folder = os.getcwd()
+        self.folder = folder or os.getcwd()
         self.steps = steps_of(command, self.folder)
         # Old files may be set back only in the first. In the second, the command only writes.
         self.script_steps = [each for step in self.steps for each in scripts.build_steps(step)]
@@ -234,13 +234,22 @@ def _written_by(step: Step) -> list[str]:
     if step.tool == Tool.COMPILER:
         return [step.folder, *map(os.path.dirname, step.paths("-o"))]
     if step.tool == Tool.MAKE:  # as `make -C src` may write ../bin/app
-        return [step.folder] if _built_by(step)[0].startswith(step.folder) else []
+        around = [step.folder] if _built_by(step)[0].startswith(step.folder) else []
+        return [*around, *_outputs_beside(_built_by(step)[0])]
     if step.tool == Tool.CMAKE:
         return [folder for folder in step.paths("--build", "--prefix") if not folder.endswith("/--preset")]
     if installs.verb(step):
         default = [step.folder] if installs.verb(step) == "wheel" else []
         return step.paths(*_OUTPUT_OPTIONS) or default
     return []
+
+
+def _outputs_beside(folder: str) -> list[str]:
+    """The folders outside this one in which its Makefile's rules have their targets."""
+    text = buildfiles.expanded(buildfiles.read_some([f"{folder}/Makefile"])[f"{folder}/Makefile"])
+    targets = re.findall(r"(?m)^(\.\./[\w./%-]+)[ \t]*:(?!=)", text)
+    others = (os.path.realpath(os.path.join(folder, os.path.dirname(target))) for target in targets)
+    return [other for other in others if os.path.isdir(other) and not folder.startswith(other + os.sep)]
 
 
 def _makefiles_of(step: Step) -> list[str]:

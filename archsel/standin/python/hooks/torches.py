@@ -9,6 +9,7 @@ from typing import Any
 from . import frontends, gpus, loans, run, scripts
 
 _FITTED = "ARCHSEL_RUN_TORCH"  # the torch that this process's toolkit was chosen for
+_STARTED = "ARCHSEL_RUN_LOAN_STARTED"
 
 _lent: list[str] = []  # the sites, once the loan has started
 _on_the_path: list[str] = []  # those of them that are on sys.path while torch loads
@@ -23,14 +24,17 @@ def in_an_isolated_build(changer: Any) -> None:
     if not loans.read()[1] and not loans.script_imports_torch("."):
         return
     sites = _start_loan()
+    if os.environ.get(_STARTED) == os.environ.get(loans.VARIABLE, ""):  # this is a child of the build's own Python
+        return
+    os.environ[_STARTED] = os.environ.get(loans.VARIABLE, "")
     # CMake asks a Python of its own for torch, which could no longer change CMake's toolkit.
     if lender := loans.lender_among([*sites, *sys.path]):
-        _fit_the_toolkit(os.path.join(lender.sites[0], "torch"))
+        _fit_the_toolkit(os.path.join(lender.sites[0], "torch"), os.getcwd())
 
 
 def before_torch(torch: Any) -> None:
     if _is_isolated() or scripts.running_folder():
-        _fit_the_toolkit(os.path.dirname(torch.__file__))
+        _fit_the_toolkit(os.path.dirname(torch.__file__), scripts.running_folder())
     # torch looks for NVIDIA's libraries along sys.path.
     _on_the_path[:] = [site for site in _lent if site not in sys.path]
     sys.path += _on_the_path
@@ -44,7 +48,7 @@ def after_torch(torch: Any) -> None:
 
 def before_cpp_extension(module: Any) -> None:
     """It reads CUDA_HOME as it loads."""
-    _fit_the_toolkit(os.path.dirname(os.path.dirname(module.__file__)))
+    _fit_the_toolkit(os.path.dirname(os.path.dirname(module.__file__)), "")
 
 
 def after_cpp_extension(module: Any) -> None:
@@ -104,14 +108,14 @@ def _start_loan() -> list[str]:
     return _lent
 
 
-def _fit_the_toolkit(folder: str) -> None:
-    """Have the run choose a toolkit for this torch, and lead this process and its children to it."""
+def _fit_the_toolkit(folder: str, project: str) -> None:
+    """Have the run choose a toolkit for this torch and project, and lead this process and its children to it."""
     try:
         identity = f"{os.path.realpath(folder)} {os.stat(os.path.join(folder, 'version.py')).st_mtime_ns}"
     except OSError:
         return
-    if os.environ.get(_FITTED) == identity:
+    if os.environ.get(_FITTED) == identity and not project:
         return
-    answer = run.ask("toolkit", torch=folder, variables=dict(os.environ))
+    answer = run.ask("toolkit", torch=folder, project=project, variables=dict(os.environ))
     os.environ.update(answer.get("variables", {}))
     os.environ[_FITTED] = identity
