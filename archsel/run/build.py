@@ -51,5 +51,12 @@ class Build(NamedTuple):
         return key_of(self.survey.folder, list(self.request.command))
 
     def makers(self) -> dict[str, Record]:
-        """The call that last wrote each output."""
-        return {path: record for record in self.calls if not record.status for path in record.outputs}
+        """The call that last wrote each output. A link that names no torch has that of its objects."""
+        makers: dict[str, Record] = {}
+        for record in self.calls:
+            parts = [makers[path] for path in record.linked if path in makers and makers[path].torch_version]
+            if parts and not record.torch_version:
+                record = record._replace(torch=parts[0].torch, torch_version=parts[0].torch_version)
+            if not record.status:
+                makers |= dict.fromkeys(record.outputs, record)
+        return makers

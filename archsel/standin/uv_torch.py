@@ -10,6 +10,8 @@ from .setting import RECORDS_VARIABLE, UV_TORCH_VARIABLE
 
 # With these, uv builds nothing in isolation, or could not be started twice.
 _NEEDLESS = ("--dry-run", "--no-build", "--no-build-isolation", "--help", "-h", "-", "/dev/stdin")
+_PATIENCE = 3600  # seconds; it may clone repositories, and build their metadata
+_MOST_OUTPUT = 64 << 20
 _QUIET = ("-q", "-qq", "--quiet")
 
 
@@ -27,15 +29,15 @@ def prepare(uv: str, words: Sequence[str]) -> None:
 
 def _try_dry(uv: str, words: Sequence[str]) -> None:
     """A dependency, a constraint or --upgrade may replace torch. The real run finds this one's work in its cache."""
-    import subprocess
+    from ..process.children import Child
 
     place = words.index("install") + 1
     rest = [word for word in words[place:] if word not in _QUIET]
     command = [uv, *(word for word in words[:place] if word not in _QUIET), "--dry-run", *rest]
-    variables = os.environ | _placeholder(uv, words) | {"NO_COLOR": "1"}
-    result = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
-    if not result.returncode:
-        added = re.search(r"(?m)^ \+ (torch(?:==\S+| @ \S+))(?: \(from (\S+)\))?", os.fsdecode(result.stderr))
+    with Child(command, _placeholder(uv, words) | {"NO_COLOR": "1"}, _MOST_OUTPUT) as child:
+        outcome = child.finish(_PATIENCE)
+    if not outcome.failure:
+        added = re.search(r"(?m)^ \+ (torch(?:==\S+| @ \S+))(?: \(from (\S+)\))?", outcome.output)
         address = added and added[2] and f"torch @ {added[2]}"
         os.environ[UV_TORCH_VARIABLE] = address or (added[1] if added else "")
 
