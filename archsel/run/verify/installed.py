@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 from ...cuda.coverage import Verdict
 from ...cuda.machines import Machine
-from ...diagnostics import ArchselError, Diagnostic, Remedy, failure
+from ...diagnostics import ArchselError, Diagnostic, Remedy, failure, warning
 from ...pyenv import python
+from ...pyenv.imports import has_a_fallback
 from ...pyenv.python import Environment
 from ...pyenv.records import Package, normal
 from ...spec.gpus import gpu_options
 from ...verdict.loading import Loader
 from ...verdict.packages import comes_with_torch, judge
 from ..build import Build
-from ..survey import asked
+from ..survey import asked, installs
 from ..survey.command import Step
 from .loads import loader_for
 
@@ -28,6 +29,7 @@ class Install(NamedTuple):
     environment: Environment
     loader: Loader
     comes_with_torch: bool  # NVIDIA's libraries, without some of which torch still runs
+    is_named: bool  # by the command, and so no mere dependency
 
 
 def find(build: Build) -> list[Install]:
@@ -41,8 +43,9 @@ def find(build: Build) -> list[Install]:
         wanted = [package for step in steps for package in asked.packages(step, environment, loader.packages)]
         for package in loader.packages:
             if package.files and package.version and (normal(package.name) in new or package in wanted):
-                install = Install(package, environment, loader, comes_with_torch(package, loader.packages))
-                found[package.site, package.name] = install
+                is_named = any(normal(package.name) in installs.package_names(step) for step in steps)
+                with_torch = comes_with_torch(package, loader.packages)
+                found[package.site, package.name] = Install(package, environment, loader, with_torch, is_named)
     return list(found.values())
 
 
@@ -58,7 +61,12 @@ def prebuilt_findings(install: Install, machines: Sequence[Machine]) -> Iterator
         if outcome.verdict != Verdict.NONE:
             continue
         if outcome.fault:
-            yield failure("cannot-load", f"{install.package} cannot be loaded: {outcome.reason}", remedy)
+            site = install.package.site
+            does_without = site and all(has_a_fallback(Path(module.path), site) for module in outcome.failing)
+            if does_without and not install.is_named:
+                yield warning("cannot-load", f"{install.package} will use its own fallback: {outcome.reason}", remedy)
+            else:
+                yield failure("cannot-load", f"{install.package} cannot be loaded: {outcome.reason}", remedy)
             return
         yield failure("no-kernel-image", f"{install.package} cannot run on {machine.gpu}: {outcome.reason}", remedy)
 

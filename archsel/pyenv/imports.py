@@ -1,0 +1,36 @@
+"""How a package's Python files import one of its compiled modules. None of them is run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def has_a_fallback(module: Path, site: Path) -> bool:
+    """Whether its package imports it, and only ever in a `try` whose handler imports something else in its place."""
+    if not module.is_relative_to(site) or module.parent == site:
+        return False
+    name, guarded = module.name.partition(".")[0], []
+    for file in (site / module.relative_to(site).parts[0]).rglob("*.py"):
+        with suppress(OSError, SyntaxError, ValueError):
+            source = file.read_bytes()
+            if name.encode() in source:
+                guarded += _imports(ast.parse(source), name, is_guarded=False)
+    return bool(guarded) and all(guarded)
+
+
+def _imports(node: ast.AST, name: str, is_guarded: bool) -> Iterator[bool]:
+    """Yield, for each import of that name under this node, whether it has a fallback."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        dotted = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+        if any(name in each.split(".") for each in dotted):
+            yield is_guarded
+    for child in ast.iter_child_nodes(node):
+        is_tried = isinstance(node, ast.Try) and child in node.body and any(map(_falls_back, node.handlers))
+        yield from _imports(child, name, is_guarded or is_tried)
+
+
+def _falls_back(handler: ast.ExceptHandler) -> bool:
+    return any(isinstance(statement, ast.Import | ast.ImportFrom) for statement in handler.body)
