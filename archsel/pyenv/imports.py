@@ -12,7 +12,8 @@ def has_a_fallback(module: Path, site: Path) -> bool:
     """Whether its package imports it, and only ever in a `try` whose handler imports something else in its place."""
     if not module.is_relative_to(site) or module.parent == site:
         return False
-    name, guarded = module.name.partition(".")[0], []
+    name = module.name.partition(".")[0]
+    guarded: list[bool] = []
     for file in (site / module.relative_to(site).parts[0]).rglob("*.py"):
         with suppress(OSError, SyntaxError, ValueError):
             source = file.read_bytes()

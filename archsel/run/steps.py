@@ -102,7 +102,7 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) ->
         os.mkdir(folder)
         started_ns = os.stat(folder).st_mtime_ns
         command, changes = caches.for_uv(survey, cleanup)
-        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines, ledger)
+        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines)
         changes |= caches.for_pip(scratch / "pip", survey) | _placeholder(survey, scratch)
         changes |= first.variables | {RECORDS_VARIABLE: folder}
         changes |= hook.set_up(folder, scratch, request, survey, first.goal)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .setting import RECORDS_VARIABLE, UV_TORCH_VARIABLE
 
 # With these, uv builds nothing in isolation, or could not be started twice.
-_NEEDLESS = ("--dry-run", "--no-build", "--no-build-isolation", "--help", "-h", "-", "/dev/stdin")
+_NEEDLESS = ("--dry-run", "--no-build", "--no-build-isolation", "--help", "-h", "-", "--", "/dev/stdin")
 _PATIENCE = 3600  # seconds; it may clone repositories, and build their metadata
 _MOST_OUTPUT = 64 << 20
 _QUIET = ("-q", "-qq", "--quiet")
@@ -21,25 +21,41 @@ def prepare(uv: str, words: Sequence[str]) -> None:
     if not os.path.isdir(os.environ.get(RECORDS_VARIABLE, "")) or "run" in words[:2]:
         return
     is_needless = any(word in _NEEDLESS or word.startswith(("/dev/fd/", "/proc/")) for word in words)
+    may_spare = "build" in words or "install" in words
     if "pip" in words and "install" in words and not is_needless:
-        _try_dry(uv, words)
-    if "build" in words or "install" in words:
+        may_spare = _try_dry(uv, words)
+    if may_spare:
         os.environ.update(_placeholder(uv, words))
 
 
-def _try_dry(uv: str, words: Sequence[str]) -> None:
-    """A dependency, a constraint or --upgrade may replace torch. The real run finds this one's work in its cache."""
+def _try_dry(uv: str, words: Sequence[str]) -> bool:
+    """Note the torch that it will install, and return whether the placeholder would bind only projects in sight.
+
+    A dependency, a constraint or --upgrade may replace torch. The real run finds this one's work in its cache.
+    """
+    sparing = _placeholder(uv, words)
+    plan = _dry_run(uv, words, sparing)
+    if plan is None and sparing:
+        plan = _dry_run(uv, words, {})
+    if plan is None:
+        return False
+    added = re.search(r"(?m)^ \+ (torch(?:==\S+| @ \S+))(?: \(from (\S+)\))?", plan)
+    address = added and added[2] and f"torch @ {added[2]}"
+    os.environ[UV_TORCH_VARIABLE] = address or (added[1] if added else "")
+    if not (sparing := _placeholder(uv, words)):
+        return False
+    local = [f"--no-binary={name}" for name in re.findall(r"(?m)^ \+ ([\w.-]+)\b.*file://(?!.*\.whl)", plan)]
+    return _dry_run(uv, [*words, "--only-binary=:all:", *local], sparing) is not None
+
+
+def _dry_run(uv: str, words: Sequence[str], variables: Mapping[str, str]) -> str | None:
+    """What uv says that it would do; None if it fails."""
     from ..process.children import Child
 
-    place = words.index("install") + 1
-    rest = [word for word in words[place:] if word not in _QUIET]
-    command = [uv, *(word for word in words[:place] if word not in _QUIET), "--dry-run", *rest]
-    with Child(command, _placeholder(uv, words) | {"NO_COLOR": "1"}, _MOST_OUTPUT) as child:
+    command = [uv, *(word for word in words if word not in _QUIET), "--dry-run"]
+    with Child(command, {**variables, "NO_COLOR": "1"}, _MOST_OUTPUT) as child:
         outcome = child.finish(_PATIENCE)
-    if not outcome.failure:
-        added = re.search(r"(?m)^ \+ (torch(?:==\S+| @ \S+))(?: \(from (\S+)\))?", outcome.output)
-        address = added and added[2] and f"torch @ {added[2]}"
-        os.environ[UV_TORCH_VARIABLE] = address or (added[1] if added else "")
+    return None if outcome.failure else outcome.output
 
 
 def _placeholder(uv: str, words: Sequence[str]) -> dict[str, str]:

@@ -148,3 +148,17 @@ def test_a_source_that_lies_apart_counts_only_where_a_build_file_may_reach_it():
 def test_a_programs_word_is_no_library():
     files = {"build_py": 'init(\n  "nccl",\n)', "go_sh": "train --backend nccl"}
     assert not hints.libraries(surveyed("sh go.sh", **files))
+
+
+@pytest.mark.parametrize(
+    ("text", "absent"),
+    [
+        ("find_library(L cudart PATHS /opt/cuda-1/lib64 /usr/local/cuda/lib64)", ["/opt/cuda-1"]),
+        ("find_library(L cudart PATHS\n  /opt/cuda-1/lib64\n  /usr/local/cuda/lib64)", ["/opt/cuda-1"]),
+        ("if(EXISTS /opt/cuda-1)", ["/opt/cuda-1"]),
+        ("if(NOT EXISTS /opt/cuda-1/bin/nvcc)", []),
+        ("set(NVCC /opt/cuda-1/bin/nvcc)\nset(I /usr/local/cuda/include)", []),
+    ],
+)
+def test_a_toolkit_that_is_only_searched_for_stays_absent(text, absent):
+    assert hints.probed_folders(surveyed("cmake -B b", CMakeLists_txt=text)) == absent

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from building import build, cuda_12, errors, follow
-from environments import publish, torch_files
+from environments import publish, shared, torch_files
 from support import run, toolkit_of, write
 
 pytestmark = pytest.mark.slow
@@ -297,8 +297,10 @@ def test_a_fetched_project_gets_its_survey_when_it_builds(world):
 
 
 NATIVE = """import os, torch, setuptools
-include = [os.path.dirname(torch.__file__) + "/include"]
-setuptools.setup(name="ext", version="1", ext_modules=[setuptools.Extension("ext", ["e.c"], include_dirs=include)])
+top = os.path.dirname(torch.__file__)
+folders = {"include_dirs": [top + "/include"], "library_dirs": [top + "/lib"]}
+module = setuptools.Extension("ext", ["e.c"], libraries=["c10"], extra_link_args=["-Wl,--no-as-needed"], **folders)
+setuptools.setup(name="ext", version="1", ext_modules=[module])
 """
 
 
@@ -306,7 +308,7 @@ def with_a_header(world, *versions):
     """Offer torchs whose header gives their version, and lay out a project whose module holds that."""
     for version in versions:
         header = {"torch/include/v.h": f'#define V "built for {version}"'.encode()}
-        world.offer("torch", version, torch_files(version, CUDA) | header)
+        world.offer("torch", version, torch_files(version, CUDA, libc10=shared("", "-Wl,-soname,libc10.so")) | header)
     write("p/setup.py", NATIVE), write("p/e.c", '#include "v.h"\nconst char* PyInit_ext(void) { return V; }')
 
 
@@ -332,3 +334,22 @@ def test_a_package_for_the_torch_before_fails_and_its_remedy_builds_it_again(wor
     assert errors(said) == ["torch-mismatch"]
     follow(said, env=world.variables)
     assert b"built for 2.9.0" in module()
+
+
+def test_a_wheel_that_an_earlier_run_built_fails_beside_another_torch(world):
+    world.install_tools("pip")
+    with_a_header(world, "2.8.0", "2.9.0")
+    write("p/pyproject.toml", '[build-system]\nrequires = ["setuptools", "torch"]')
+    world.build("pip wheel -w dist ./p")
+    assert errors(world.build("pip install torch==2.8.0 dist/ext*.whl", expect=1)) == ["torch-mismatch"]
+
+
+def test_uv_lets_a_dependency_build_with_its_own_pin(world):
+    world.install_torch()
+    world.offer_torch("2.8.0"), world.offer_torch("2.9.0")
+    world.project("torch", dependencies=["dep"])
+    requires = '[build-system]\nrequires = ["setuptools", "torch==2.9.0"]\n'
+    write("dep-1/pyproject.toml", f'{requires}[project]\nname = "dep"\nversion = "1"')
+    shutil.make_archive(world.links / "dep-1", "gztar", base_dir="dep-1")
+    world.build("uv pip install ./p")
+    assert world.seen["torch"] == "2.8.0"

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from building import KERNEL, advice, build, cuda_12, errors, fake_torch, held
+from building import KERNEL, advice, build, cuda_12, errors, fake_torch, follow, held
 from support import cli, toolkit_of, write
 
 pytestmark = pytest.mark.slow
@@ -142,3 +142,24 @@ def test_with_real_torch_a_loaded_module_has_its_name_and_an_emptied_list_has_th
 
 def test_an_interrupted_command_gets_no_cause():
     assert not errors(build("A100", "trap 'exit 1' TERM; kill $PPID; sleep 60 & wait", expect=1))
+
+
+def test_a_setup_script_of_another_name_is_answered():
+    write("setup_cuda.py", IF_A_GPU)
+    build("A100", sys.executable, "setup_cuda.py", "build_ext")
+    assert "sm_80" in held("k.o")
+
+
+def test_a_script_that_wants_a_real_gpu_can_hear_the_truth():
+    text = (
+        "import subprocess\nfrom torch import cuda\nif cuda.is_available(): cuda.get_device_properties(0).total_memory"
+    )
+    said = setup(f"{text}\nsubprocess.check_call(['nvcc', '-c', 'k.cu'])", expect=1)
+    assert errors(said) == ["no-gpu"] and "built 1 file" in follow(said)
+
+
+def test_a_compile_that_failed_fails_the_run_unless_it_was_a_probe_or_made_again():
+    write("bad.cu", "#ifndef MENDED\n#error\n#endif"), write("check_fp8.cu", "#error")
+    said = build("A100", "nvcc -c bad.cu; nvcc -c k.cu", expect=1)
+    assert errors(said)[-1] == "compile-failed" and "without bad.cu" in said
+    build("A100", "nvcc -c check_fp8.cu; nvcc -c bad.cu || nvcc -DMENDED -c bad.cu")

@@ -81,7 +81,11 @@ def needs_a_gpu(build: Build) -> Iterator[Diagnostic]:
     ended = build.events.failure
     if ended and re.search(_NEEDS_A_GPU, ended.message) and not build.goal.toolchain.planner.detection.gpus:
         message = f"{_script(ended, build)} needs a real GPU while it builds, and none is visible"
-        yield _at(failure("no-gpu", message, "build where a GPU is visible"), ended, build)
+        truthful = build.request._replace(command=["env", "ARCHSEL_REAL_GPUS=1", *build.request.command])
+        ways: list[Way] = ["build where a GPU is visible"]
+        if "ARCHSEL_REAL_GPUS=1" not in build.request.command:
+            ways.append(truthful.remedy("archsel told it that there is one; if it can do without, tell it the truth"))
+        yield _at(failure("no-gpu", message, ways), ended, build)
 
 
 def lacking_tools(build: Build) -> Iterator[Diagnostic]:

@@ -27,7 +27,11 @@ _LINKED = r"(?: (?<![\w-])-l | \blib | \bcuda:: | \bcuda_ ) (?:{files})"
 # A bare name counts in a list of libraries: on a line that says so, or that holds nothing but names.
 _LISTED = r"""^ (?: .* (?:link|librar|libs|find_package|dependency) .* | [\s"']* (?:(?:cu|\$)\S* \s+ ["']?)* )
     (?<![\w-]) (?:{files})"""
-_PROBES = r"\bwildcard\b|\s-[de]\s|\bEXISTS\b|\bIS_DIRECTORY\b|\b(?:exists|isdir|is_dir)\(|\bfor \w+ in\b"
+# The last is a line of a list of paths to search.
+_PROBES = (
+    r"\b(?:wildcard|EXISTS|IS_DIRECTORY|PATHS|HINTS)\b|\s-[defx]\s|\b(?:exists|isdir|is_dir|isfile)\(|\bfor \w+ in\b"
+    r"""|^\s*["']?/[\w./-]+["']?[,)]?\s*$"""
+)
 
 
 def of(survey: Survey, torch: Torch | None) -> Hints:
@@ -66,9 +70,15 @@ def absolute_paths(survey: Survey) -> Iterator[tuple[Place | None, str]]:
 
 def probed_folders(survey: Survey) -> list[str]:
     """The toolkits' folders that the build only looks for, and that are not here. It has a way for that case."""
-    lines = (line for _, line in survey.lines("/cuda") if re.search(_PROBES, line))
-    folders = {folder for line in lines for folder in re.findall(r"(?:/usr/local|/opt)/cuda[-0-9.]*(?![\w/.-])", line)}
-    return sorted(folder for folder in folders - {"/usr/local/cuda"} if not os.path.exists(folder))
+    named, folders = set(), set()
+    for _, line in survey.lines("/cuda"):
+        for found in re.finditer(r"((?:/usr/local|/opt)/cuda[-0-9.]*)(?![\w.-])(/\S)?", line):
+            named.add(found[1])
+            if re.search(_PROBES, line):
+                folders.add((found[1], bool(found[2])))
+    # A probe for a file inside its only toolkit is a check, and has no other way.
+    probed = {folder for folder, is_inside in folders if not is_inside or len(named) > 1}
+    return sorted(folder for folder in probed - {"/usr/local/cuda"} if not os.path.exists(folder))
 
 
 def _is_a_program(file: str) -> bool:

@@ -1,14 +1,19 @@
-"""Packages that were built for the CPU alone, because torch told their scripts that there is no GPU."""
+"""Builds that went on without their kernels: torch said that there is no GPU, or a compile failed."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ...diagnostics import Diagnostic, failure
 from ...pyenv import torch
+from ...standin.records import Record
+from ...text import listed
 from ..build import Build
+
+_MAY_FAIL = r"test|check|probe|detect|dummy|^(try|has|have)[_-]"  # a project's own probes have such names
 
 
 def findings(build: Build, with_kernels: Collection[str]) -> Iterator[Diagnostic]:
@@ -21,6 +26,28 @@ def findings(build: Build, with_kernels: Collection[str]) -> Iterator[Diagnostic
         script = build.survey.shown(os.path.join(folder, "setup.py"))
         message = f"{script} asked torch for a GPU, was told that there is none, and built no device code"
         yield failure("cpu-only", message, [_way_out(build, torch_folder), "to build for the CPU, set FORCE_CUDA=0"])
+
+
+def swallowed_failures(build: Build) -> list[Diagnostic]:
+    """The .cu files of the project's that never compiled, though the command exited 0, and why."""
+    own = set(build.survey.tree.cuda_sources)
+    failed: dict[str, Record] = {}
+    made = set()
+    for record in build.calls:
+        for source in record.sources if record.is_nvcc else ():
+            path = os.path.normpath(os.path.join(record.folder, source))
+            if not record.status:
+                made.add(path)
+            elif (path in own or record.torch) and not re.search(_MAY_FAIL, os.path.basename(path).lower()):
+                failed[path] = record
+    lost = {path: record for path, record in failed.items() if path not in made}
+    if not lost:
+        return []
+    from ..explain.table import causes  # a build that succeeds need not load these
+
+    message = f"the command went on without {listed(map(build.survey.shown, lost), 3)}, which did not compile"
+    finding = failure("compile-failed", message, "if the result is of use without that, pass --no-verify")
+    return [*causes(build._replace(records=list(lost.values()))), finding]
 
 
 def _way_out(build: Build, torch_folder: str) -> str:

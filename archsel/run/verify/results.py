@@ -68,7 +68,8 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     notes += findings.of_faults(faults, build)
     notes += findings.of_mixing(mixed, build)
     notes += fallbacks.findings(build, [*up_to_date, *(file.on_disk for file in files)])
-    notes += torches.findings(build, installs, ledger)
+    notes += fallbacks.swallowed_failures(build)
+    notes += torches.findings(build, installs)
     if not notes:
         notes += findings.doubts(build, has_kernels=bool(files or up_to_date))
     failed = {*(each.file.on_disk for each in shortfalls), *faults, *(each.output for each in mixed)}

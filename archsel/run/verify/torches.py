@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import hashlib
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from ...cuda.pytorch import parse_release
-from ...diagnostics import Diagnostic, Remedy, failure, warning
+from ...diagnostics import ArchselError, Diagnostic, Way, failure, warning
+from ...host.files import write_if_changed
+from ...host.folders import lasting
 from ...pyenv import torch
 from ...pyenv.records import Package
+from ...standin.files import read_text
+from ...standin.records import Record
 from ..build import Build
 from ..explain import python
-from ..ledger import Entry, Ledger
+from ..survey import asked
 from ..survey.command import Tool
-from ..survey.tree import identity_of
 from .installed import Install
 
+_TELLING_BYTES = 1 << 20  # a module's start holds its build's id and its symbols
 
-def built_against(package: Package, ledger: Ledger) -> str:
+
+def built_against(package: Package) -> str:
     """The version of torch that a run built this package with; empty if none did."""
-    entries = (ledger.get(file, identity) for file in package.files if (identity := identity_of(file)))
-    return next((entry.torch_version for entry in entries if entry and entry.torch_version), "")
+    for file in package.files if asked.is_from_source(package) else ():
+        with suppress(OSError), open(file, "rb") as module:
+            if version := read_text(str(_note_of(module))):
+                return version
+    return ""
 
 
 def differ(one: str, other: str) -> bool:
@@ -28,41 +41,56 @@ def differ(one: str, other: str) -> bool:
     return parse_release(one)[:2] != parse_release(other)[:2]
 
 
-def findings(build: Build, installs: Sequence[Install], ledger: Ledger) -> Iterator[Diagnostic]:
-    """Yield one for each such package. Note in the ledger which torch the others were built with, for later runs."""
-    makers = {Path(path).name: record for path, record in build.makers().items() if record.torch_version}
+def findings(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
+    """Yield one for each such package. Note each new module's torch, for a later run that installs or keeps it."""
+    makers = {os.path.basename(path): record for path, record in build.makers().items() if record.torch_version}
+    for path in [*build.written, *(file for install in installs for file in install.package.files)] if makers else ():
+        _note(path, makers)
     for install in installs:
         package, own = install.package, torch.among(install.environment.sites)
-        built_now = {file: makers[Path(file).name] for file in package.files if Path(file).name in makers}
-        if not own or package.is_torch:
+        used = built_against(package)
+        if not own or not used or not differ(used, own.version):
             continue
-        used = next((record.torch_version for record in built_now.values()), "") or built_against(package, ledger)
         message = f"{package} was built against torch {used}, and {own.version} is installed"
-        is_its_own_choice = any(Path(record.torch) != own.folder for record in built_now.values())
-        if used and differ(used, own.version) and is_its_own_choice:
-            yield warning("other-torch", message, python.with_the_installed_torch(build))
-            continue
-        for file in built_now:
-            _note(file, used, ledger)
-        if used and differ(used, own.version) and not all(map(_has_a_stable_interface, package.files)):
-            yield failure("torch-mismatch", message, _building_again(package, install, build))
-    ledger.save()
+        if any(install.loader.links_torch(file) and not _is_stable(file) for file in package.files):
+            yield failure("torch-mismatch", message, _ways(install, build, makers))
+        else:
+            yield warning("other-torch", message, _ways(install, build, makers))
 
 
-def _note(file: str, version: str, ledger: Ledger) -> None:
-    if identity := identity_of(file):
-        ledger.put(file, (ledger.get(file, identity) or Entry(*identity))._replace(torch_version=version))
+def _note(path: str, makers: Mapping[str, Record]) -> None:
+    """By its content, which stays the same from a wheel to its installation."""
+    with suppress(OSError, ArchselError, zipfile.BadZipFile):
+        if path.endswith(".whl"):
+            with zipfile.ZipFile(path) as wheel:
+                for name in (name for name in wheel.namelist() if os.path.basename(name) in makers):
+                    with wheel.open(name) as member:
+                        write_if_changed(_note_of(member), makers[os.path.basename(name)].torch_version)
+        elif path.endswith(".so") and os.path.basename(path) in makers:
+            with open(path, "rb") as module:
+                write_if_changed(_note_of(module), makers[os.path.basename(path)].torch_version)
 
 
-def _has_a_stable_interface(file: str) -> bool:
+def _note_of(module: IO[bytes]) -> Path:
+    return lasting("torches") / hashlib.sha256(module.read(_TELLING_BYTES)).hexdigest()[:32]
+
+
+def _is_stable(file: str) -> bool:
     """Whether it calls torch through its C functions alone, which later releases keep."""
-    data = Path(file).read_bytes() if identity_of(file) else b""
+    data = Path(file).read_bytes()
     return b"aoti_torch_" in data and b"_ZN3c10" not in data
 
 
-def _building_again(package: Package, install: Install, build: Build) -> Remedy:
+def _ways(install: Install, build: Build, makers: Mapping[str, Record]) -> list[Way]:
+    package = install.package
+    was_built_now = any(os.path.basename(file) in makers for file in package.files)
+    without_isolation = python.with_the_installed_torch(build, "if it asks for another torch, build with this one")
+    if package.source is None:
+        return ["build its wheel again under `archsel run`, in the environment that has this torch"]
     if build.survey.has(Tool.UV) or not install.environment.has("pip"):
-        return build.request.remedy("now that this torch is installed, the same command builds it again")
-    source = package.source or [f"{package.name}=={package.version}"]
-    pip = [str(install.environment.python), "-m", "pip", "install", "--force-reinstall", "--no-deps", *source]
-    return build.request._replace(command=pip).remedy("build it again")
+        again = build.request.remedy("now that this torch is installed, the same command builds it again")
+    else:
+        source = package.source or [f"{package.name}=={package.version}"]
+        pip = [str(install.environment.python), "-m", "pip", "install", "--force-reinstall", "--no-deps", *source]
+        again = build.request._replace(command=pip).remedy("build it again")
+    return [again, *(without_isolation if was_built_now else ())]

@@ -10,9 +10,8 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any, Callable
 
-from . import run, scripts
+from . import loans, run, scripts
 
-_BUILDING = ("build", "build_ext", "install", "develop", "bdist_wheel", "bdist_egg", "editable_wheel")
 _TURNS_CUDA_ON = r"(\w+_)?(FORCE|USE|WITH|BUILD|ENABLE)_CUDA(_EXT\w*|_OPS)?"
 _TURNS_CUDA_OFF = r"(\w+_)?((NO|SKIP|DISABLE|WITHOUT)_CUDA(_BUILD|_EXT\w*)?|FORCE_CPU|ONLY_CPU|CPU_ONLY)"
 _OPTION_FOR_THE_CPU = r"--(cpu([-_]only)?|(no|without|disable)[-_]cuda)"
@@ -23,6 +22,7 @@ def answer_a_script(torch: Any, folder: str) -> None:
     """Answer setup.py, the modules in its folder and cpp_extension from now on. Any other caller gets the truth."""
     if not hasattr(torch, "cuda") or _is_cuda_turned_off():
         return
+    script = scripts.running_script()
     own = os.path.dirname(os.path.realpath(torch.__file__)) + os.sep
 
     def is_answered(caller: str) -> bool:
@@ -30,7 +30,7 @@ def answer_a_script(torch: Any, folder: str) -> None:
         return caller.endswith("/utils/cpp_extension.py") or (is_the_projects and not caller.startswith(own))
 
     def on_refusal(caller: str) -> None:
-        if not caller.startswith(own) and not set(_BUILDING).isdisjoint(sys.argv) and _has_cuda_sources(folder):
+        if not caller.startswith(own) and scripts.is_building() and _has_cuda_sources(script):
             run.tell("no-gpu", folder=folder, torch=own.rstrip(os.sep))
 
     _replace(torch, is_answered, on_refusal, ExitStack())
@@ -58,7 +58,7 @@ def _replace(
     torch: Any, is_answered: Callable[[str], bool], on_refusal: Callable[[str], None], cleanup: ExitStack
 ) -> None:
     has_cuda = getattr(getattr(torch, "version", None), "cuda", True)
-    may_answer = bool(run.SETTING["gpus"] and has_cuda)
+    may_answer = bool(run.SETTING["gpus"] and has_cuda) and not os.environ.get("ARCHSEL_REAL_GPUS")
     sees_a_gpu = getattr(torch.cuda, "is_available", bool)
 
     def changed(name: str, real: Any, answer: Any) -> Any:
@@ -113,8 +113,10 @@ def _is_cuda_turned_off() -> bool:
 
 
 @functools.lru_cache(maxsize=None)
-def _has_cuda_sources(folder: str) -> bool:
-    for _, subfolders, names in os.walk(folder):
+def _has_cuda_sources(script: str) -> bool:
+    if re.search(r"""\.cu["']""", loans.read_text(script)):  # they may lie outside its folder
+        return True
+    for _, subfolders, names in os.walk(os.path.dirname(script)):
         subfolders[:] = [name for name in subfolders if not name.startswith(".") and not name.endswith("-packages")]
         if any(name.endswith(".cu") for name in names):
             return True

@@ -10,6 +10,7 @@ from typing import Any, Iterator
 from . import run
 
 _BUILDING = ("setup.py", "_in_process.py", "build_meta.py", "cpp_extension.py")
+_COMMANDS = ("build", "build_ext", "install", "develop", "bdist_wheel", "bdist_egg", "editable_wheel")
 _MOST_TEXT = 2000
 
 
@@ -19,11 +20,22 @@ def file_of(frame: Any) -> str:
 
 
 def running_folder() -> str:
-    """The folder of the setup.py that led here; empty if none did."""
+    """The folder of the build script that led here; empty if none did."""
+    return os.path.dirname(running_script())
+
+
+def is_building() -> bool:
+    return not set(_COMMANDS).isdisjoint(sys.argv)
+
+
+def running_script() -> str:
+    """The setup.py that led here, also under a name such as setup_cuda.py; empty if none did."""
     frame: Any = sys._getframe()
     while frame:
-        if os.path.basename(file_of(frame)) == "setup.py" and frame.f_globals.get("__name__") == "__main__":
-            return os.path.dirname(os.path.realpath(file_of(frame)))
+        if frame.f_globals.get("__name__") == "__main__":
+            name = os.path.basename(file_of(frame))
+            if name == "setup.py" or ("setup" in name and is_building()):
+                return os.path.realpath(file_of(frame))
         frame = frame.f_back
     return ""
 
@@ -32,8 +44,9 @@ def tell_exception() -> None:
     """Tell the run of the exception that ended this Python, if that was building."""
     error: Any = sys.last_value
     places = list(_places(sys.last_traceback))
-    is_building = any(os.path.basename(file) in _BUILDING for file, _ in places) or "/builds-v" in sys.prefix
-    if not is_building or isinstance(error, KeyboardInterrupt):
+    names = [os.path.basename(file) for file, _ in places]
+    is_a_build = any(name in _BUILDING or ("setup" in name and is_building()) for name in names)
+    if not (is_a_build or "/builds-v" in sys.prefix) or isinstance(error, KeyboardInterrupt):
         return
     own = [
         (file, line)
