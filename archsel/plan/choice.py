@@ -84,7 +84,7 @@ def choose(needs: Needs, usual: Installed | None, others: Iterable[Installed], m
     if usual and not misfit(needs, usual) and not shortcoming(needs, usual):
         return Choice(usual)
     by_merit = sorted(others, key=lambda other: _merit(needs, other.toolkit.release), reverse=True)
-    ranked = sorted([*filter(None, [usual]), *by_merit], key=partial(_lacks, needs))
+    ranked = sorted([*filter(None, [usual]), *by_merit], key=partial(_rank, needs, usual))
     best = next((each for each in ranked if not misfit(needs, each)), None)
     if best and (not may_download or not shortcoming(needs, best)):
         return Choice(best)
@@ -110,6 +110,12 @@ def shortcoming(needs: Needs, candidate: Candidate) -> str:
     lacking = needs.hints.names_lacking_in(candidate.toolkit.release)
     lacking += [LIBRARIES[name].title for name in sorted(_hinted_libraries_lacking(needs, candidate))]
     return f"lacks {listed(lacking, 4)}, which the source uses" if lacking else ""
+
+
+def _rank(needs: Needs, usual: Candidate | None, candidate: Candidate) -> tuple[bool, tuple[int, int]]:
+    """A guess must not cost a library that the usual toolkit has, since the build may work with that as it is."""
+    lacking = _hinted_libraries_lacking(needs, candidate)
+    return bool(usual and lacking - _hinted_libraries_lacking(needs, usual)), _lacks(needs, candidate)
 
 
 def _lacks(needs: Needs, candidate: Candidate) -> tuple[int, int]:

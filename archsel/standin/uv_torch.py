@@ -12,7 +12,7 @@ from .setting import RECORDS_VARIABLE, UV_TORCH_VARIABLE
 _NEEDLESS = ("--dry-run", "--no-build", "--no-build-isolation", "--help", "-h", "-", "--", "/dev/stdin")
 _PATIENCE = 3600  # seconds; it may clone repositories, and build their metadata
 _MOST_OUTPUT = 64 << 20
-_QUIET = ("-q", "-qq", "--quiet")
+_QUIET = r"^-[qUnv]+$"  # as in -qU
 
 
 def prepare(uv: str, words: Sequence[str]) -> None:
@@ -52,10 +52,11 @@ def _dry_run(uv: str, words: Sequence[str], variables: Mapping[str, str]) -> str
     """What uv says that it would do; None if it fails."""
     from ..process.children import Child
 
-    command = [uv, *(word for word in words if word not in _QUIET), "--dry-run"]
+    loud = (re.sub(_QUIET, lambda flags: flags[0].replace("q", ""), word) for word in words if word != "--quiet")
+    command = [uv, *(word for word in loud if word != "-"), "--dry-run"]
     with Child(command, {**variables, "NO_COLOR": "1"}, _MOST_OUTPUT) as child:
         outcome = child.finish(_PATIENCE)
-    return None if outcome.failure else outcome.output
+    return None if outcome.failure else re.sub(r"\x1b\[[0-9;]*m", "", outcome.output)
 
 
 def _placeholder(uv: str, words: Sequence[str]) -> dict[str, str]:

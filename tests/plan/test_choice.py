@@ -120,3 +120,9 @@ def test_a_hinted_library_is_fetched_with_the_installed_release():
     assert choose(needs, Here((13, 0)), [], True).fetch[0] == (13, 0)
     chosen = choose(needs, Here((13, 0)), [whole], True)
     assert chosen.use is whole and not chosen.fetch
+
+
+def test_a_hinted_name_costs_no_library_of_the_usual_toolkits():
+    needs = Needs(hints=OLD_NAME._replace(libraries=frozenset({"nvtx"})))
+    usual = Here((13, 0), libraries=frozenset({"nvtx"}))
+    assert choose(needs, usual, [Here((12, 9))], False).use is usual

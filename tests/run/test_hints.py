@@ -32,6 +32,7 @@ def surveyed(line="make", **files):
         ("cpu.clockRate; cub::MaxOf; mycudaThread;", []),
         ("// cudaThreadSynchronize();\n/* cub::Max\n*/", []),
         ("#if CUDART_VERSION >= 13000\n#else\n#ifdef X\ncub::Max();\n#endif\n#endif", []),
+        ("#if X\n#define cudaThreadExit cudaDeviceReset\n#endif\ncudaThreadExit();", []),
         ("#if 0\ncub::Max();\n#endif", []),
     ],
 )

@@ -353,3 +353,14 @@ def test_uv_lets_a_dependency_build_with_its_own_pin(world):
     shutil.make_archive(world.links / "dep-1", "gztar", base_dir="dep-1")
     world.build("uv pip install ./p")
     assert world.seen["torch"] == "2.8.0"
+
+
+def test_a_module_that_was_built_in_place_fails_when_the_command_then_replaces_torch(world):
+    world.install_tools("pip", "setuptools")
+    with_a_header(world, "2.8.0", "2.9.0")
+    world.install("torch==2.8.0")
+    line = "python setup.py build_ext --inplace && pip install torch==2.9.0"
+    said = world.build(line, cwd="p", expect=1)
+    assert set(errors(said)) == {"torch-mismatch"}
+    follow(said, cwd="p", env=world.variables)
+    assert b"built for 2.9.0" in next(Path("p").glob("ext.*.so")).read_bytes()

@@ -163,3 +163,16 @@ def test_a_compile_that_failed_fails_the_run_unless_it_was_a_probe_or_made_again
     said = build("A100", "nvcc -c bad.cu; nvcc -c k.cu", expect=1)
     assert errors(said)[-1] == "compile-failed" and "without bad.cu" in said
     build("A100", "nvcc -c check_fp8.cu; nvcc -c bad.cu || nvcc -DMENDED -c bad.cu")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "nvcc -M -DMENDED detection.cu; nvcc -c detection.cu",
+        "nvcc -DMENDED -c detection.cu -o a.o; nvcc -c detection.cu -o b.o",
+        "nvcc -Xcompiler -fPIC -c k.cu; g++ -shared k.o -labsent -o op.so",
+    ],
+)
+def test_no_other_call_makes_up_for_one_that_failed(line):
+    write("detection.cu", "#ifndef MENDED\n#error\n#endif")
+    assert errors(build("A100", f"{line}; true", expect=1))[-1] == "compile-failed"

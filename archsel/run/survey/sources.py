@@ -26,6 +26,7 @@ _MEMBERS = [name.partition("::")[2] for name in _ERA_OF if name.startswith("cuda
 # Each starts with fixed text, which `re` finds many times faster than a class or a choice.
 _INCLUDE = re.compile(r'include[ \t]*[<"]([^>"\n]{1,300})')
 _NAMES = (re.compile(r"cu(?:b::|da::|da|[A-Z])\w+"), re.compile(r"thrust::\w+"))
+_DEFINED = re.compile(r"define[ \t]+(cu\w+)")
 _MEMBER = re.compile(rf"(?:\.|->)\s*({'|'.join(_MEMBERS)})\b")
 _TEXTURE_REFERENCE = re.compile(r"texture\s*<[^;<>]{0,200}>\s*\w+\s*;")
 _THREE_ARGUMENTS = re.compile(r"cuCtxCreate\s*\([^,;]*,[^,;]*,[^,;]*;")
@@ -39,12 +40,18 @@ class Findings:
     """What the files use outside their comments, and outside an #if that asks for a version."""
 
     def __init__(self) -> None:
-        self.eras: dict[Era, str] = {}  # each with a name of it that is used
+        self.names: dict[str, Era] = {}  # that only some toolkits have
+        self.defined: set[str] = set()  # the macros that stand in for such names
         self.libraries: set[str] = set()
         self.absolute_includes: set[str] = set()
         self.use_cuda = False
         self.use_torch = False
         self.is_cut = False
+
+    @property
+    def eras(self) -> dict[Era, str]:
+        """Each with a name of it that is used."""
+        return {era: name for name, era in reversed(self.names.items()) if name not in self.defined}
 
 
 def is_header(path: str) -> bool:
@@ -88,13 +95,14 @@ def _add(text: str, found: Findings) -> None:
     headers = set(_INCLUDE.findall(text))
     found.use_torch |= any(header.startswith(("torch/", "ATen/", "THC/", "c10/")) for header in headers)
     found.absolute_includes.update(header for header in headers if header.startswith("/"))
-    has_new_era = any(era not in found.eras for era, _ in _eras(text, headers))
-    if not has_new_era and _libraries(headers) <= found.libraries:
+    names = {name for _, name in _eras(text, headers)}
+    found.defined.update(_DEFINED.findall(text) if names else ())
+    if names <= found.names.keys() and _libraries(headers) <= found.libraries:
         return  # as most files do, and the rest takes longer
     for conditions, code in _parts(_COMMENT.sub("", text)):
         headers = set(_INCLUDE.findall(code))
         if not any(map(_ON_THE_TOOLKIT.search, conditions)):
-            found.eras = dict(_eras(code, headers, "cudaDeviceProp" in text)) | found.eras
+            found.names |= {name: era for era, name in _eras(code, headers, "cudaDeviceProp" in text)}
         # Under `#ifdef USE_CUDNN`, the build files tell whether it is used.
         asked = " ".join(conditions).lower()
         found.libraries.update(name for name in _libraries(headers) if name not in asked)

@@ -12,8 +12,9 @@ from ...pyenv import torch
 from ...standin.records import Record
 from ...text import listed
 from ..build import Build
+from ..survey import git
 
-_MAY_FAIL = r"test|check|probe|detect|dummy|^(try|has|have)[_-]"  # a project's own probes have such names
+_PROBE = r"(?<![a-z])(?:tests?|check|probe|detect|dummy|try|has|have|version)(?![a-z])"  # in a project's own
 
 
 def findings(build: Build, with_kernels: Collection[str]) -> Iterator[Diagnostic]:
@@ -29,25 +30,32 @@ def findings(build: Build, with_kernels: Collection[str]) -> Iterator[Diagnostic
 
 
 def swallowed_failures(build: Build) -> list[Diagnostic]:
-    """The .cu files of the project's that never compiled, though the command exited 0, and why."""
-    own = set(build.survey.tree.cuda_sources)
-    failed: dict[str, Record] = {}
-    made = set()
-    for record in build.calls:
-        for source in record.sources if record.is_nvcc else ():
-            path = os.path.normpath(os.path.join(record.folder, source))
-            if not record.status:
-                made.add(path)
-            elif (path in own or record.torch) and not re.search(_MAY_FAIL, os.path.basename(path).lower()):
-                failed[path] = record
-    lost = {path: record for path, record in failed.items() if path not in made}
+    """The calls for device code that failed and were never made good, though the command exited 0; and why."""
+    failed = [record for record in build.calls if record.status and not _is_named_as_a_probe(record)]
+    makers = build.makers() if failed else {}
+    lost = [record for record in failed if record.outputs and not makers.keys() >= set(record.outputs)]
+    lost = [record for record in lost if _is_for_kernels(record, build)]
     if not lost:
         return []
     from ..explain.table import causes  # a build that succeeds need not load these
 
-    message = f"the command went on without {listed(map(build.survey.shown, lost), 3)}, which did not compile"
+    message = f"the command went on without {listed(dict.fromkeys(record.name for record in lost), 3)}, which failed"
     finding = failure("compile-failed", message, "if the result is of use without that, pass --no-verify")
-    return [*causes(build._replace(records=list(lost.values()))), finding]
+    return [*causes(build._replace(records=lost)), finding]
+
+
+def _is_named_as_a_probe(record: Record) -> bool:
+    names = (os.path.basename(path).lower() for path in (*record.sources, *record.outputs))
+    return any(re.search(_PROBE, name) for name in names)
+
+
+def _is_for_kernels(record: Record, build: Build) -> bool:
+    """Whether it compiles a .cu file that came with a project or a part of torch's extension, or links kernels."""
+    sources = [os.path.normpath(os.path.join(record.folder, name)) for name in record.sources if name.endswith(".cu")]
+    if set(sources) & set(build.survey.tree.cuda_sources) or git.tracked(sources):
+        return True
+    with_kernels = {path for compile in build.compiles for path in compile.outputs}
+    return bool(with_kernels & set(record.linked) or (record.torch and (sources or with_kernels)))
 
 
 def _way_out(build: Build, torch_folder: str) -> str:

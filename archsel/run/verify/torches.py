@@ -16,7 +16,7 @@ from ...host.files import write_if_changed
 from ...host.folders import lasting
 from ...pyenv import torch
 from ...pyenv.records import Package
-from ...standin.files import read_text
+from ...standin.files import read_text, torch_at
 from ...standin.records import Record
 from ..build import Build
 from ..explain import python
@@ -46,6 +46,7 @@ def findings(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
     makers = {os.path.basename(path): record for path, record in build.makers().items() if record.torch_version}
     for path in [*build.written, *(file for install in installs for file in install.package.files)] if makers else ():
         _note(path, makers)
+    yield from _left_behind(build, installs)
     for install in installs:
         package, own = install.package, torch.among(install.environment.sites)
         used = built_against(package)
@@ -56,6 +57,26 @@ def findings(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
             yield failure("torch-mismatch", message, _ways(install, build, makers))
         else:
             yield warning("other-torch", message, _ways(install, build, makers))
+
+
+def _left_behind(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
+    """Yield findings for what the command has not installed, but whose torch it has replaced."""
+    for path, record in build.makers().items():
+        now = torch_at(record.torch) if path.endswith(".so") and path in build.written else None
+        is_installed = any(os.path.basename(path) in map(os.path.basename, each.package.files) for each in installs)
+        if now and differ(record.torch_version, now.version) and not is_installed and not _is_stable(path):
+            shown = build.survey.shown(path)
+            message = f"{shown} was built against torch {record.torch_version}, and {now.version} is installed"
+            remedy = build.request.remedy("now that this torch is installed, the same command builds it again")
+            yield failure("torch-mismatch", message, remedy)
+    # A later command may be about to build these again, so they fail nothing.
+    judged = [each.package for each in installs]
+    for install in (each for each in installs if each.package.is_torch):
+        for package in install.loader.packages:
+            used = built_against(package) if package not in judged else ""
+            if used and differ(used, str(install.package.version)):
+                message = f"{package} was built against torch {used}, and {install.package} is installed"
+                yield warning("other-torch", message, "build it again before you use it")
 
 
 def _note(path: str, makers: Mapping[str, Record]) -> None:
