@@ -117,3 +117,13 @@ def test_a_result_beside_the_folder_that_no_run_built_is_judged():
     write("p/Makefile", "OUT = ../out\n$(OUT)/libk.so: k.cu\n\tnvcc -arch=sm_90 -shared -Xcompiler -fPIC k.cu -o $@\n")
     run("make", cwd="p", env={"PATH": f"{os.path.dirname(NVCC)}:{os.environ['PATH']}"})
     assert errors(build("A100", "make", cwd="p", expect=1)) == ["no-kernel-image"]
+
+
+@pytest.mark.parametrize("command", [["make", "gpu"], ["sh", "build.sh"]])
+def test_a_goal_or_a_script_that_skips_an_old_result_fails(command):
+    compiling = "nvcc -arch=sm_90 -shared -Xcompiler -fPIC k.cu -o libk.so"
+    write("k.cu", KERNEL), write("build.sh", f"[ -f libk.so ] || {compiling}")
+    write("Makefile", f"help:\ngpu: .stamp\n.stamp:\n\t{compiling} && touch $@\n")
+    run(*command, env={"PATH": f"{os.path.dirname(NVCC)}:{os.environ['PATH']}"})
+    assert errors(build("A100", *command, expect=1)) == ["no-kernel-image"]
+    build("A100", "make", "help")

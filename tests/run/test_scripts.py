@@ -171,8 +171,10 @@ def test_a_compile_that_failed_fails_the_run_unless_it_was_a_probe_or_made_again
         "nvcc -M -DMENDED detection.cu; nvcc -c detection.cu",
         "nvcc -DMENDED -c detection.cu -o a.o; nvcc -c detection.cu -o b.o",
         "nvcc -Xcompiler -fPIC -c k.cu; g++ -shared k.o -labsent -o op.so",
+        "nvcc -c k.cu; g++ -c host.cpp",
     ],
 )
 def test_no_other_call_makes_up_for_one_that_failed(line):
+    write("host.cpp", "#error")
     write("detection.cu", "#ifndef MENDED\n#error\n#endif")
     assert errors(build("A100", f"{line}; true", expect=1))[-1] == "compile-failed"

@@ -102,3 +102,17 @@ def test_mesons_dependency_finds_the_chosen_toolkit():
     found = "dependency('cuda', version: '>=10.1', modules: ['cudart'])"
     write("meson.build", f"project('p', 'cpp', 'cuda')\nassert({found}.version().startswith('{version}'))\n")
     build("H100", "meson setup b", options=["--nvcc", toolkit_copy("copy")])
+
+
+def test_a_default_that_ends_in_a_slash_keeps_it():
+    write("k.cu", KERNEL), write("Makefile", "CUDA_PATH ?= /usr/local/cuda/\nk.o:\n\t$(CUDA_PATH)bin/nvcc -c k.cu\n")
+    build("A100", "make")
+    assert "sm_80" in held("k.o")
+
+
+def test_cmakes_list_is_a_plain_number_where_the_project_spells_a_flag_from_it():
+    flag = 'set(CMAKE_CUDA_FLAGS "-arch=sm_${CMAKE_CUDA_ARCHITECTURES}")'
+    write("k.cu", KERNEL)
+    write("CMakeLists.txt", f"cmake_minimum_required(VERSION 3.20)\nproject(k CUDA)\n{flag}\nadd_library(k k.cu)")
+    build("A100", "cmake -B b && cmake --build b")
+    assert "sm_80" in held("b/libk.a")

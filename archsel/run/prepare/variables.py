@@ -14,7 +14,8 @@ from ...plan.formats import FORMATS, spec_text, with_machine_code
 OF_THE_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 OF_NVCC = ("NVCC", "CUDACXX", "CUDA_NVCC_EXECUTABLE")
 _SEARCH_PATHS = ("PYTHONPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
-_AS_NUMBERS = r"(?i)\b(list\s*\(\s*GET|foreach|math|string|\w+_definitions)\b[^)]*CMAKE_CUDA_ARCHITECTURES"
+_AS_NUMBERS = r"""(?ix) (?: \b(?: list\s*\(\s*GET | foreach | math | string | \w+_definitions )\b [^)]*
+    | (?:sm|compute)_\$\{ ) CMAKE_CUDA_ARCHITECTURES"""
 
 
 def finding(root: Path) -> dict[str, str]:
@@ -27,7 +28,11 @@ def finding(root: Path) -> dict[str, str]:
 
 def sparing_defaults(variables: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
     """The variables without those that would hide a project's default which holds more than a toolkit's path."""
-    return {name: value for name, value in variables.items() if not hides_default(name, defaults.get(name, ""))}
+    kept = {name: value for name, value in variables.items() if not hides_default(name, defaults.get(name, ""))}
+    for name in (*OF_THE_TOOLKIT, "CUDA_BIN_PATH"):
+        if name in kept and os.environ.get(name, defaults.get(name, "")).rstrip("\"'").endswith("/"):
+            kept[name] += "/"  # for $(CUDA_PATH)bin/nvcc
+    return kept
 
 
 def hides_default(name: str, default: str) -> bool:

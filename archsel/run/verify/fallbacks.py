@@ -14,7 +14,8 @@ from ...text import listed
 from ..build import Build
 from ..survey import git
 
-_PROBE = r"(?<![a-z])(?:tests?|check|probe|detect|dummy|try|has|have|version)(?![a-z])"  # in a project's own
+# How a project names its own probes.
+_PROBE = r"^(?:test|check|probe|detect|dummy|try|has|have)(?![a-z])|[_-](?:test|check|probe|version)\."
 
 
 def findings(build: Build, with_kernels: Collection[str]) -> Iterator[Diagnostic]:
@@ -50,11 +51,14 @@ def _is_named_as_a_probe(record: Record) -> bool:
 
 
 def _is_for_kernels(record: Record, build: Build) -> bool:
-    """Whether it compiles a .cu file that came with a project or a part of torch's extension, or links kernels."""
+    """Whether it compiles a source of a project that has kernels, or links those."""
     sources = [os.path.normpath(os.path.join(record.folder, name)) for name in record.sources if name.endswith(".cu")]
     if set(sources) & set(build.survey.tree.cuda_sources) or git.tracked(sources):
         return True
     with_kernels = {path for compile in build.compiles for path in compile.outputs}
+    hosts = {os.path.normpath(os.path.join(record.folder, name)) for name in record.sources}
+    if with_kernels and hosts & set(build.survey.tree.other_sources):  # its program is then never linked
+        return True
     return bool(with_kernels & set(record.linked) or (record.torch and (sources or with_kernels)))
 
 

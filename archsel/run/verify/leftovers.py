@@ -9,13 +9,19 @@ from ...binary.linkage import Kind, kind_of
 from ..build import Build
 from ..ledger import Ledger
 from ..prepare.stale import OldFiles
+from ..survey import cmake
+from ..survey.command import Tool
 from ..survey.tree import identity_of
+
+_CHORES = r"clean|help|doc|lint|format|download|uninstall|setup$|^-[nqt]$|^--(dry-run|version)"
 
 
 def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
     """Those to judge. Any other old file is taken for a shipped one, or for one that the project has dropped."""
     has_results = bool(build.compiles or build.written) or any(entry.runs for entry in old.current.values())
-    had_nothing_to_do = not has_results and not build.calls and any(step.builds_all for step in build.survey.steps)
+    is_idle = not has_results and not build.calls
+    builds_all = any(step.builds_all for step in build.survey.steps)
+    had_nothing_to_do = is_idle and builds_all
     beside = [path for path in old.identities if had_nothing_to_do and not build.survey.builds(path)]
     found = []
     for path in sorted({*old.stale, *beside}):
@@ -25,7 +31,9 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         if entry and entry.command == build.key:
             is_result = path in old.unmoved or not has_results or _is_a_named_product(path, build)
         elif not had_nothing_to_do:
-            is_result = False
+            is_own = bool(entry and entry.settings) or build.survey.has_source_of(path) or _is_named(path, build)
+            is_skipped = (is_idle and is_own and _may_build(build)) or (builds_all and _is_external(path, build))
+            is_result = is_skipped and kind_of(path) in (Kind.LIBRARY, Kind.PROGRAM)
         elif path in old.stale:
             is_result = bool(entry and entry.settings) or build.survey.has_source_of(path) or _is_named(path, build)
         else:
@@ -33,6 +41,24 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         if is_result:
             found.append(path)
     return found
+
+
+def _may_build(build: Build) -> bool:
+    """Whether the command is a goal or a script that seems meant to build, and so has skipped what it found."""
+    for step in build.survey.steps:
+        is_a_build_tool = step.tool in (Tool.MAKE, Tool.MESON) or "--build" in step.arguments
+        if is_a_build_tool and not any(re.search(_CHORES, word) for word in step.arguments):
+            return True
+        is_a_script = step.tool == Tool.OTHER and any(word.endswith(".sh") for word in (step.program, *step.arguments))
+        if is_a_script and not re.search(_CHORES, " ".join([step.program, *step.arguments])):
+            return True
+    return False
+
+
+def _is_external(path: str, build: Build) -> bool:
+    """Whether it belongs to an ExternalProject of a CMake folder, which a stamp keeps from being built again."""
+    inner = cmake.holding(os.path.dirname(path))
+    return any(inner and inner.path.startswith(f"{top.path}/") for top in build.survey.cmake_folders)
 
 
 def _is_a_named_product(path: str, build: Build) -> bool:
