@@ -127,3 +127,14 @@ def test_a_goal_or_a_script_that_skips_an_old_result_fails(command):
     run(*command, env={"PATH": f"{os.path.dirname(NVCC)}:{os.environ['PATH']}"})
     assert errors(build("A100", *command, expect=1)) == ["no-kernel-image"]
     build("A100", "make", "help")
+
+
+def test_an_external_projects_old_library_is_judged():
+    write("ops/k.cu", KERNEL), write("m.cu", KERNEL)
+    library = "set(CMAKE_CUDA_ARCHITECTURES 90-real)\nadd_library(k SHARED k.cu)"
+    write("ops/CMakeLists.txt", CMAKE.format("CUDA") + library)
+    external = 'ExternalProject_Add(ops SOURCE_DIR ${CMAKE_SOURCE_DIR}/ops INSTALL_COMMAND "")'
+    write("CMakeLists.txt", CMAKE.format("CUDA") + f"include(ExternalProject)\n{external}\nadd_library(m SHARED m.cu)")
+    run("sh", "-c", "cmake -B b && cmake --build b", env={"CUDACXX": NVCC})
+    said = build("A100", "cmake --build b", expect=1)
+    assert errors(said) == ["no-kernel-image"] and "libk.so" in said
