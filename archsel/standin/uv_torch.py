@@ -44,8 +44,8 @@ def _try_dry(uv: str, words: Sequence[str]) -> bool:
     os.environ[UV_TORCH_VARIABLE] = address or (added[1] if added else "")
     if not (sparing := _placeholder(uv, words)):
         return False
-    local = [f"--no-binary={name}" for name in re.findall(r"(?m)^ \+ ([\w.-]+)\b.*file://(?!.*\.whl)", plan)]
-    return _dry_run(uv, [*words, "--only-binary=:all:", *local], sparing) is not None
+    others = re.findall(r"(?m)^ \+ (?!torch==)([\w.-]+)==\S+$", plan)  # from an index, and perhaps as source alone
+    return not others or _dry_run(uv, [*words, *(f"--only-binary={name}" for name in others)], sparing) is not None
 
 
 def _dry_run(uv: str, words: Sequence[str], variables: Mapping[str, str]) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ... import __version__
-from ...cuda.targets import Arch, Target, Toolkit, machine_code, ptx, version_text
+from ...cuda.targets import Arch, Target, machine_code, ptx, version_text
 from ...diagnostics import ArchselError
 from ...host.files import write_if_changed
 from ...host.folders import lasting, standin_root
@@ -24,6 +24,7 @@ from ..survey.project import Survey
 from . import hook, hosts, preload, toolkit, variables
 from .goal import Goal
 
+_NVCCS_DEFAULTS = ("52", "75")  # of CUDA 12 and 13; a folder keeps the one that it was first configured with
 _HAS_STARTED = ".started"
 
 
@@ -73,13 +74,13 @@ def _intercepts(request: Request, survey: Survey) -> bool:
     return toolkit.needs_the_preload(survey) and preload.can_be_built()
 
 
-def _unchosen(survey: Survey, toolkit: Toolkit) -> list[Target]:
+def _unchosen(survey: Survey) -> list[Target]:
     """nvcc's default targets, if CMake has cached those, and the project does not name that architecture."""
-    default = Arch(75 if toolkit.release >= (13, 0) else 52)
-    cached = (folder.cache.get("CMAKE_CUDA_ARCHITECTURES") for folder in survey.cmake_folders)
-    if str(default.number) not in cached or any(str(default.number) in line for _, line in survey.lines("arch", "sm_")):
-        return []
-    return [machine_code(default), ptx(default)]
+    for folder in survey.cmake_folders:
+        cached = folder.cache.get("CMAKE_CUDA_ARCHITECTURES", "")
+        if cached in _NVCCS_DEFAULTS and not any(cached in line for _, line in survey.lines("arch", "sm_")):
+            return [machine_code(Arch(int(cached))), ptx(Arch(int(cached)))]
+    return []
 
 
 def _cached_root(chosen: Setting, survey: Survey) -> str | None:
@@ -138,7 +139,7 @@ def _setting(goal: Goal, request: Request, survey: Survey) -> Setting:
         variables={"INCLUDES": f'"-I{top}/include"', "LIBRARIES": f'"-L{top}/lib"'} if has_more else {},
         repairs=not request.no_repair,
         intercept=_intercepts(request, survey),
-        unchosen=_unchosen(survey, goal.toolkit),
+        unchosen=_unchosen(survey),
         stamp=key_of(__version__, *map(Path.read_bytes, headers)),
     )
 
