@@ -11,7 +11,7 @@ from archsel.run.survey.project import Survey
 
 
 def surveyed(line="make", **files):
-    write("k.cu", "")
+    write("k.cu", '#include "a.h"\n#include "b.h"')
     for name, text in files.items():
         write(name.replace("_", "."), text)
     return Survey(shlex.split(line))
@@ -122,7 +122,7 @@ def test_odd_files_stop_nothing():
     write("binary.cu", "").write_bytes(bytes(range(256)) * 100)
     write("Makefile.bin", "").write_bytes(b"\0\xff /opt/cuda")
     write("unreadable.h", "").chmod(0)
-    write("latin.h", "").write_bytes(b"// caf\xe9\r\n#include <cufft.h>\r\n/* never closed")
+    write("a.h", "").write_bytes(b"// caf\xe9\r\n#include <cufft.h>\r\n/* never closed")
     survey = surveyed("make pipe.h", Makefile="include pipe.mk loop.h $( ${", uv_lock="[[", pyproject_toml="= 1")
     assert hints.of(survey, None).libraries == {"cufft"} and not any(hints.absolute_paths(survey))
     assert not Survey(["uv", "sync"]).arriving_torch
@@ -144,6 +144,10 @@ def test_a_source_that_lies_apart_counts_only_where_a_build_file_may_reach_it():
     assert not hints.of(surveyed(Makefile="k.o: k.cu"), None).uses
     assert hints.of(surveyed(Makefile="S = $(wildcard legacy/*.cu)"), None).uses
     assert hints.of(surveyed(Makefile="S = $(shell find . -name '*.cu')"), None).uses
+
+
+def test_a_header_counts_only_if_something_includes_it():
+    assert hints.libraries(surveyed(a_h='#include "c.h"', c_h="#include <npp.h>", d_h="#include <cufft.h>")) == {"npp"}
 
 
 def test_a_programs_word_is_no_library():

@@ -100,10 +100,12 @@ class Survey:
         """What the C, C++ and CUDA files use."""
         found = self._source_tree
         named = [path for path in self._named_files if path.rpartition(".")[2] in tree.SOURCE_ENDINGS]
-        if self._only_compiles:  # the other sources in its folder are other programs
-            return sources.read([*named, *(path for path in found.other_sources if sources.is_header(path))])
         paths = [*found.cuda_sources, *found.other_sources]
-        return sources.read([*named, *(sources.likely_built(paths, self.texts) if self.is_native else paths)])
+        if not self.is_native:  # a script may compile any of them
+            return sources.read([*named, *paths])
+        # Beside a lone compile, the other sources in its folder are other programs.
+        others = [] if self._only_compiles else [path for path in paths if not sources.is_header(path)]
+        return sources.read([*named, *sources.likely_built(others, self.texts)], paths)
 
     @cached_property
     def sees_all(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...cuda.libraries import library_of
@@ -59,7 +60,7 @@ def is_header(path: str) -> bool:
 
 
 def likely_built(paths: Sequence[str], build_files: Mapping[str, str]) -> list[str]:
-    """These files, without the sources that lie apart: no build file is beside them, or names them or their folder."""
+    """These sources, without those that lie apart: no build file is beside them, or names them or their folder."""
     text = "\n".join(build_files.values())
     if not text or re.search(_SEARCHES_THE_TREE, text):
         return list(paths)
@@ -67,19 +68,23 @@ def likely_built(paths: Sequence[str], build_files: Mapping[str, str]) -> list[s
     folders = set(map(os.path.dirname, build_files))
     built = []
     for path in paths:
-        folder, name = os.path.split(path)
-        is_named = name.partition(".")[0] in words or os.path.basename(folder) in words
-        if is_named or folder in folders or is_header(path):
+        folder, _, name = path.rpartition("/")
+        is_named = name.partition(".")[0] in words or folder.rpartition("/")[2] in words
+        if is_named or folder in folders:
             built.append(path)
     return built
 
 
-def read(paths: Sequence[str]) -> Findings:
-    """Read these files in order, as far as the limits allow."""
+def read(paths: Sequence[str], headers: Sequence[str] = ()) -> Findings:
+    """Read these files in order, and those of the `headers` that they include, as far as the limits allow."""
     found = Findings()
     left = MOST_BYTES_IN_ALL
     top = os.getcwd()  # the project may itself lie in such a folder
-    built = (path for path in dict.fromkeys(paths) if not _NOT_BUILT.search(path.removeprefix(top)))
+    unread = defaultdict(list)
+    for path in headers:
+        unread[path.rpartition("/")[2]].append(path)
+    waiting = list(dict.fromkeys(paths))
+    built = (path for path in waiting if not _NOT_BUILT.search(path.removeprefix(top)))
     for count, path in enumerate(built):
         if count >= MOST_FILES or left <= 0:
             found.is_cut = True
@@ -87,12 +92,14 @@ def read(paths: Sequence[str]) -> Findings:
         text = start_of(path, MOST_BYTES).decode("latin-1")
         left -= len(text)
         found.use_cuda |= path.endswith(".cu") or "cuda" in text
-        _add(text, found)
+        included = set(_INCLUDE.findall(text))
+        _add(text, included, found)
+        for name in sorted(included):
+            waiting += unread.pop(name.rpartition("/")[2], ())
     return found
 
 
-def _add(text: str, found: Findings) -> None:
-    headers = set(_INCLUDE.findall(text))
+def _add(text: str, headers: set[str], found: Findings) -> None:
     found.use_torch |= any(header.startswith(("torch/", "ATen/", "THC/", "c10/")) for header in headers)
     found.absolute_includes.update(header for header in headers if header.startswith("/"))
     names = {name for _, name in _eras(text, headers)}
