@@ -350,7 +350,7 @@ def test_uv_lets_a_dependency_build_with_its_own_pin(world):
     world.project("torch", dependencies=["dep"])
     requires = '[build-system]\nrequires = ["setuptools", "torch==2.9.0"]\n'
     write("dep-1/pyproject.toml", f'{requires}[project]\nname = "dep"\nversion = "1"')
-    shutil.make_archive(world.links / "dep-1", "gztar", base_dir="dep-1")
+    shutil.make_archive(str(world.links / "dep-1"), "gztar", base_dir="dep-1")
     world.build("uv pip install ./p")
     assert world.seen["torch"] == "2.8.0"
 

@@ -109,12 +109,9 @@ def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> 
     is_named = any(os.path.basename(output) == os.path.basename(path) for output in (*makers, *build.written))
     if not is_named and shortfall.file.on_disk == path:
         return "the results need this library, so build it under `archsel run` too, or get one for this GPU"
-    if (
-        any(record.outputs for record in build.calls)
-        and not build.compiles
-        and path in makers
-        and not any(hints.absolute_paths(build.survey))
-    ):
+    # An nvcc that bypassed its stand-in still calls the host compiler's, with files of its own.
+    saw_another_nvcc = any("tmpxft_" in word for record in build.records for word in record.argv)
+    if build.calls and not build.compiles and not saw_another_nvcc and not any(hints.absolute_paths(build.survey)):
         return "that code is likely from an earlier build, as through a generated header; clean the build"
     if not build.intercepts:
         named = next(hints.absolute_paths(build.survey), None)
