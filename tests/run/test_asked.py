@@ -40,6 +40,7 @@ def test_pip_keeps_a_package_for_another_gpu(first, second, tmp_path):
 
     write("install.sh", f"{OWN} kern")
     build("H100", line(first))
+    Path("kern/libk.so").unlink(missing_ok=True)  # the build's own copy would be a second finding
     assert errors(build("A100", line(second), expect=1)) == ["no-kernel-image"]
 
 

@@ -299,17 +299,19 @@ def test_a_fetched_project_gets_its_survey_when_it_builds(world):
 NATIVE = """import os, torch, setuptools
 top = os.path.dirname(torch.__file__)
 folders = {"include_dirs": [top + "/include"], "library_dirs": [top + "/lib"]}
-module = setuptools.Extension("ext", ["e.c"], libraries=["c10"], extra_link_args=["-Wl,--no-as-needed"], **folders)
+module = setuptools.Extension("ext", ["e.c"], libraries=["c10"], **folders)
 setuptools.setup(name="ext", version="1", ext_modules=[module])
 """
+C10 = 'extern "C" void of_c10() {}'
+MODULE = '#include "v.h"\nvoid of_c10(void);\nconst char* PyInit_ext(void) { of_c10(); return V; }'  # so it links torch
 
 
 def with_a_header(world, *versions):
     """Offer torchs whose header gives their version, and lay out a project whose module holds that."""
     for version in versions:
         header = {"torch/include/v.h": f'#define V "built for {version}"'.encode()}
-        world.offer("torch", version, torch_files(version, CUDA, libc10=shared("", "-Wl,-soname,libc10.so")) | header)
-    write("p/setup.py", NATIVE), write("p/e.c", '#include "v.h"\nconst char* PyInit_ext(void) { return V; }')
+        world.offer("torch", version, torch_files(version, CUDA, libc10=shared(C10, "-Wl,-soname,libc10.so")) | header)
+    write("p/setup.py", NATIVE), write("p/e.c", MODULE)
 
 
 def module():
