@@ -75,6 +75,14 @@ def find(given: str | None) -> Environment:
     return found
 
 
+def find_if_there(given: str | None) -> Environment | None:
+    """As `find`, but None where that would refuse."""
+    try:
+        return find(given)
+    except ArchselError:
+        return None
+
+
 def _of_folder(folder: Path, is_active: bool) -> Environment | None:
     sites = sites_in(folder)
     if not sites and not (folder / "conda-meta").is_dir():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...cuda.targets import version_text
-from ...diagnostics import ArchselError, Diagnostic, Place, Remedy, Way, failure
+from ...diagnostics import Diagnostic, Place, Remedy, Way, failure
 from ...pyenv import python, torch
 from ...pyenv.installer import installer, lacking_build_tools, refusal
 from ...pyenv.python import Environment
@@ -159,7 +159,4 @@ def _installing(environment: Environment | None, tools: Sequence[str]) -> list[l
 
 
 def _environment(step: Step | None) -> Environment | None:
-    try:
-        return python.find(installs.environment_name(step) if step else None)
-    except ArchselError:
-        return None
+    return python.find_if_there(installs.environment_name(step) if step else None)

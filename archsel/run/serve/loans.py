@@ -9,7 +9,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from ...diagnostics import ArchselError
 from ...process.children import Child
 from ...pyenv import python, torch
 from ...standin.setting import RECORDS_VARIABLE
@@ -52,7 +51,8 @@ class Loans:
         return {"variables": placeholder.for_uv(uv, self._scratch)}
 
     def _sites(self, uv: Step, executable: str, own_version: str) -> list[Path]:
-        sites = _sites_of(installs.environment_name(uv))
+        environment = python.find_if_there(installs.environment_name(uv))
+        sites = environment.sites if environment else []
         pin = pins.of(uv)
         if not pin or (not pins.arriving(uv) and (not pin.is_locked or _holds_the_locked(sites, pin))):
             return sites
@@ -123,12 +123,6 @@ def _holds_the_locked(sites: Sequence[Path], pin: Pin) -> bool:
     """A lock with several builds of torch leaves the choice to the command's extras, and so to uv."""
     names = [f"torch-{requirement.partition('==')[2]}.dist-info" for requirement in pin.requirements]
     return len(names) == 1 and any((site / names[0]).is_dir() for site in sites)
-
-
-def _sites_of(name: str | None) -> list[Path]:
-    with suppress(ArchselError):
-        return python.find(name).sites
-    return []
 
 
 def _uv_above(pid: int) -> Step | None:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from ...diagnostics import ArchselError
 from ...pyenv import python
 from ...pyenv.python import Environment
 from ...pyenv.records import Package, normal
@@ -21,10 +19,8 @@ def environment_of(step: Step) -> Environment | None:
     """The one that it installs into; None if it installs nothing. A folder that it is given comes first in that."""
     if installs.verb(step) not in ("install", "sync", "add", "run") or "--dry-run" in step.arguments:
         return None
-    with suppress(ArchselError):
-        found = python.find(installs.environment_name(step))
-        return found._replace(sites=[*_sites_elsewhere(step, found), *found.sites])
-    return None
+    found = python.find_if_there(installs.environment_name(step))
+    return found._replace(sites=[*_sites_elsewhere(step, found), *found.sites]) if found else None
 
 
 def packages(step: Step, environment: Environment, installed: Sequence[Package]) -> list[Package]:

@@ -30,7 +30,7 @@ def read(named: Sequence[str], found: Sequence[str]) -> dict[str, str]:
         if path in seen:
             continue
         seen.add(path)
-        text = _text_of(path)
+        text = text_of(path)
         if text and _GENERATED not in text[:100]:
             texts[path] = text
             waiting += _included(text, os.path.dirname(path))
@@ -39,7 +39,7 @@ def read(named: Sequence[str], found: Sequence[str]) -> dict[str, str]:
 
 def read_some(paths: Sequence[str]) -> dict[str, str]:
     """The text of the first of these files, within the same limits."""
-    return {path: _text_of(path) for path in paths[:MOST_FILES]}
+    return {path: text_of(path) for path in paths[:MOST_FILES]}
 
 
 def drives_a_build(path: str) -> bool:
@@ -75,7 +75,8 @@ def _without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
 
-def _text_of(path: str) -> str:
+def text_of(path: str) -> str:
+    """The start of a text file; empty for any other."""
     data = start_of(path, MOST_BYTES) if os.path.isfile(path) else b""
     return "" if b"\0" in data else os.fsdecode(data)
 

@@ -50,12 +50,12 @@ def variables_of(step: Step) -> dict[str, str]:
     return {**os.environ, **step.variables}
 
 
-def remote_requirements(step: Step) -> list[str]:
-    """Those that may be built from a source which is not here."""
+def may_build_a_remote_source(step: Step) -> bool:
+    """Whether one of its requirements may be built from a source which is not here."""
     if is_in_a_uv_project(step) and verb(step) != "build":
-        return ["its dependencies"]
+        return True
     named = [each for each in requirements(step) if not each.startswith("-") and not each.endswith(".whl")]
-    return named if len(named) > len(local_folders(step)) else []
+    return len(named) > len(local_folders(step))
 
 
 def requirements(step: Step) -> list[str]:

@@ -31,10 +31,10 @@ class Survey:
         self.command = command
         self.folder = folder or os.getcwd()
         self.steps = steps_of(command, self.folder)
-        # Old files may be set back only in the first. In the second, the command only writes.
         self.script_steps = [each for step in self.steps for each in scripts.build_steps(step)]
         named = (folder for step in self.steps for folder in _built_by(step))
         of_scripts = (folder for step in self.script_steps for folder in _built_by(step) if os.path.isdir(folder))
+        # Old files may be set back only in the first. In the second, the command only writes.
         self.built_folders = _distinct([*named, *of_scripts])
         written = (folder for step in self.steps for folder in _written_by(step))
         self.folders = _distinct([*self.built_folders, *written])
@@ -112,7 +112,7 @@ class Survey:
         """Whether all that the command builds seems to be among the files that were read."""
         if not self.sources.use_cuda or self.sources.is_cut or self._source_tree.is_cut:
             return False
-        return not any(installs.remote_requirements(step) or self._is_opaque(step) for step in self.steps)
+        return not any(installs.may_build_a_remote_source(step) or self._is_opaque(step) for step in self.steps)
 
     @cached_property
     def configures(self) -> bool:
@@ -248,7 +248,7 @@ def _written_by(step: Step) -> list[str]:
 
 def _outputs_beside(folder: str) -> list[str]:
     """The folders outside this one in which its Makefile's rules have their targets."""
-    text = buildfiles.expanded(buildfiles.read_some([f"{folder}/Makefile"])[f"{folder}/Makefile"])
+    text = buildfiles.expanded(buildfiles.text_of(f"{folder}/Makefile"))
     targets = re.findall(r"(?m)^(\.\./[\w./%-]+)[ \t]*:(?!=)", text)
     others = (os.path.realpath(os.path.join(folder, os.path.dirname(target))) for target in targets)
     return [other for other in others if os.path.isdir(other) and not folder.startswith(other + os.sep)]

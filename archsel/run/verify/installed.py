@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...cuda.coverage import Verdict
 from ...cuda.machines import Machine
-from ...diagnostics import ArchselError, Diagnostic, Remedy, failure, warning
+from ...diagnostics import Diagnostic, Remedy, failure, warning
 from ...pyenv import python
 from ...pyenv.imports import has_a_fallback
 from ...pyenv.python import Environment
@@ -41,9 +41,10 @@ def find(build: Build) -> list[Install]:
             continue
         loader = loader_for(environment)
         wanted = [package for step in steps for package in asked.packages(step, environment, loader.packages)]
+        named = {name for step in steps for name in installs.package_names(step)}
         for package in loader.packages:
             if package.files and package.version and (normal(package.name) in new or package in wanted):
-                is_named = any(normal(package.name) in installs.package_names(step) for step in steps)
+                is_named = normal(package.name) in named
                 with_torch = comes_with_torch(package, loader.packages)
                 found[package.site, package.name] = Install(package, environment, loader, with_torch, is_named)
     return list(found.values())
@@ -83,16 +84,10 @@ def _environments(build: Build) -> Iterator[tuple[Environment, list[Step]]]:
         sites = python.sites_in(Path(folder)) or [Path(folder)]
         if not _new_names(sites, build.started_ns) or (own and set(sites) <= set(own.sites)):
             continue
-        if environment := _found(folder):
+        if environment := python.find_if_there(folder):
             # A folder that --target filled is used beside the Python that filled it.
             beside = own.sites if own and not environment.python else []
             yield environment._replace(sites=[*environment.sites, *beside]), []
-
-
-def _found(name: str | None) -> Environment | None:
-    with suppress(ArchselError):
-        return python.find(name)
-    return None
 
 
 def _new_names(sites: Collection[Path], started_ns: int) -> set[str]:

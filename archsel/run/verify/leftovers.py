@@ -7,7 +7,7 @@ import re
 
 from ...binary.linkage import Kind, kind_of
 from ..build import Build
-from ..ledger import Ledger
+from ..ledger import Entry, Ledger
 from ..prepare.stale import OldFiles
 from ..survey import cmake
 from ..survey.command import Tool
@@ -22,6 +22,7 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
     is_idle = not has_results and not build.calls
     builds_all = any(step.builds_all for step in build.survey.steps)
     had_nothing_to_do = is_idle and builds_all
+    may_have_skipped = is_idle and _may_build(build)
     beside = [path for path in old.identities if had_nothing_to_do and not build.survey.builds(path)]
     found = []
     for path in sorted({*old.stale, *beside}):
@@ -31,16 +32,21 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         if entry and entry.command == build.key:
             is_result = path in old.unmoved or not has_results or _is_a_named_product(path, build)
         elif not had_nothing_to_do:
-            is_own = bool(entry and entry.settings) or build.survey.has_source_of(path) or _is_named(path, build)
-            is_skipped = (is_idle and is_own and _may_build(build)) or (builds_all and _is_external(path, build))
+            is_skipped = may_have_skipped and _is_the_projects(path, entry, build)
+            is_skipped = is_skipped or (builds_all and _is_external(path, build))
             is_result = is_skipped and kind_of(path) in (Kind.LIBRARY, Kind.PROGRAM)
         elif path in old.stale:
-            is_result = bool(entry and entry.settings) or build.survey.has_source_of(path) or _is_named(path, build)
+            is_result = _is_the_projects(path, entry, build)
         else:
             is_result = _is_a_named_product(path, build)
         if is_result:
             found.append(path)
     return found
+
+
+def _is_the_projects(path: str, entry: Entry | None, build: Build) -> bool:
+    """Whether a run built it, or the project has its source or names it."""
+    return bool(entry and entry.settings) or build.survey.has_source_of(path) or _is_named(path, build)
 
 
 def _may_build(build: Build) -> bool:

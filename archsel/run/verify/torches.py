@@ -61,9 +61,10 @@ def findings(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
 
 def _left_behind(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
     """Yield findings for what the command has not installed, but whose torch it has replaced."""
+    installed = {os.path.basename(file) for each in installs for file in each.package.files}
     for path, record in build.makers().items():
         now = torch_at(record.torch) if path.endswith(".so") and path in build.written else None
-        is_installed = any(os.path.basename(path) in map(os.path.basename, each.package.files) for each in installs)
+        is_installed = os.path.basename(path) in installed
         if now and differ(record.torch_version, now.version) and not is_installed and not _is_stable(path):
             shown = build.survey.shown(path)
             message = f"{shown} was built against torch {record.torch_version}, and {now.version} is installed"
