@@ -44,6 +44,18 @@ def nearest_existing(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if os.path.exists(folder))
 
 
+def upwards(folder: str) -> Iterator[str]:
+    """Yield this folder and each one above it, short of the root."""
+    while folder.strip("/"):
+        yield folder
+        folder = os.path.dirname(folder)
+
+
+def nearest_with(folder: str, *names: str) -> str:
+    """This folder or the nearest above it that holds one of these names; empty if none does."""
+    return next((each for each in upwards(folder) if any(os.path.lexists(f"{each}/{name}") for name in names)), "")
+
+
 def _cache() -> Path:
     return _base("XDG_CACHE_HOME", "~/.cache")
 

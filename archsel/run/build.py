@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from ..diagnostics import Diagnostic
 from ..pyenv.torch import Torch
@@ -16,7 +17,8 @@ from .survey.project import Survey
 from .survey.tree import Identity, Tree
 
 
-class Build(NamedTuple):
+@dataclass(frozen=True)
+class Build:
     request: Request
     survey: Survey
     goal: Goal  # with the toolkit of its last torch
@@ -35,21 +37,22 @@ class Build(NamedTuple):
     written: Mapping[str, Identity]  # the binaries that it wrote, with a record or without
     of_inner_runs: Sequence[str]  # and those that an `archsel run` inside it did
 
-    @property
+    @cached_property
     def calls(self) -> list[Record]:
         """The records of the build's own work, without its probes."""
         return [record for record in self.records if not record.is_probe]
 
-    @property
+    @cached_property
     def compiles(self) -> list[Record]:
         """The calls that made device code from a source."""
         return [record for record in self.calls if record.compiles and not record.status]
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Tells this command from others in the same folders."""
         return key_of(self.survey.folder, list(self.request.command))
 
+    @cached_property
     def makers(self) -> dict[str, Record]:
         """The call that last wrote each output. A link that names no torch has that of its objects."""
         makers: dict[str, Record] = {}

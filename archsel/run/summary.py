@@ -58,7 +58,7 @@ def _releases(build: Build, verdict: Verdict | None) -> list[Pair]:
     """The toolkits that compiled. A build folder keeps that of the stand-in which it was configured with."""
     settings = map(setting.of_tree, {record.root for record in build.compiles})
     releases = {each.toolkit.release for each in settings if each}
-    makers = build.makers()
+    makers = build.makers
     for file in verdict.files if verdict else ():
         if file.toolkit and file.path in build.written and (file.path not in makers or not releases):
             releases.add(file.toolkit)  # its nvcc may have bypassed the stand-in

@@ -108,10 +108,9 @@ def without_nvcc(root: Path, tree: Path) -> None:
     for name, inner in (("include", "include"), ("lib64", "lib")):  # conda keeps these under targets/
         options = [root / name, *root.glob(f"targets/{os.uname().machine}*/{inner}"), *root.glob(f"targets/*/{inner}")]
         if found := next(filter(_has_cuda, options), None):
-            if name == "include":
-                _link(tree / name, found)
+            _link(tree / name, found)  # `cp -a lib64/*` must get the files themselves
             for library in found.iterdir() if name == "lib64" else ():  # `find` does not follow a link to a folder
-                _link(tree / name / library.name, library)
+                _link(tree / "libraries" / library.name, library)
             if not (root / "targets").exists():  # Meson looks nowhere else
                 _link(tree / _own_target() / inner, found)
 

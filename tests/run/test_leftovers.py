@@ -1,8 +1,10 @@
 """Old files in builds that do not simply go by a source's time."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -138,3 +140,42 @@ def test_an_external_projects_old_library_is_judged():
     run("sh", "-c", "cmake -B b && cmake --build b", env={"CUDACXX": NVCC})
     said = build("A100", "cmake --build b", expect=1)
     assert errors(said) == ["no-kernel-image"] and "libk.so" in said
+
+
+def test_a_library_behind_a_stamp_is_judged_while_others_are_built():
+    plugin = ".done:\n\tnvcc -arch=sm_90 -shared -Xcompiler -fPIC k.cu -o libk.so && touch $@\n"
+    write("Makefile", "all: k.o .done\n" + MAKEFILE + plugin)
+    run("make", env={"PATH": f"{os.path.dirname(NVCC)}:{os.environ['PATH']}"})
+    said = build("A100", "make", expect=1)
+    assert errors(said) == ["no-kernel-image"] and "libk.so" in said
+    os.remove(".done")
+    build("A100", "make")
+    assert held("libk.so") == A100
+
+
+def test_a_folder_behind_a_link_is_built_again():
+    write("elsewhere/k.cu", KERNEL), write("elsewhere/Makefile", MAKEFILE)
+    write("p/Makefile", "all:\n\t$(MAKE) -C ops\n")
+    os.symlink("../elsewhere", "p/ops")
+    run("make", cwd="p", env={"PATH": f"{os.path.dirname(NVCC)}:{os.environ['PATH']}"})
+    build("A100", "make", cwd="p")
+    assert held("elsewhere/k.o") == A100
+
+
+def test_a_script_that_only_installs_is_not_blamed_for_an_old_library():
+    run(NVCC, "-arch=sm_90", "-shared", "-Xcompiler=-fPIC", "k.cu", "-o", "libk.so")
+    write("deps.sh", f"{sys.executable} -m pip install --no-index pytest\n")
+    build("A100", "sh", "deps.sh")
+
+
+def test_a_copy_of_the_toolkits_libraries_holds_the_files():
+    build("A100", "mkdir out && cp -a $CUDA_HOME/lib64/libcudart* out && find $CUDA_HOME -name 'libcudart*' > found")
+    assert not Path("out/libcudart_static.a").is_symlink()
+    assert "libcudart_static.a" in Path("found").read_text()
+
+
+def test_a_package_that_asks_nvidia_smi_and_builds_no_kernels_is_told_of():
+    asking = "import shutil, setuptools\nhas_gpu = shutil.which('nvidia-smi')\n"
+    write("setup.py", asking + "setuptools.setup(name='k', version='1', py_modules=[])")
+    said = build("A100", sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-index", ".")
+    assert ("warning[nvcc-not-called]" in said) == (not shutil.which("nvidia-smi"))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...binary.linkage import Kind, kind_of, linkage_of
 from ...cuda.machines import Machine
+from ...host.folders import nearest_with
 from ...standin.files import torch_at
 from ...verdict import built
 from ..ledger import FAILED, Entry, Ledger, machines_key
@@ -103,12 +104,4 @@ def projects_of(old: OldFiles, ledger: Ledger) -> set[str]:
         entry = ledger.get(path, old.identities[path])
         if entry and entry.settings:
             folders.add(os.path.dirname(path))
-    return set(filter(None, map(_project_around, folders)))
-
-
-def _project_around(folder: str) -> str:
-    while folder.strip("/"):
-        if any(os.path.isfile(f"{folder}/{name}") for name in ("pyproject.toml", "setup.py")):
-            return folder
-        folder = os.path.dirname(folder)
-    return ""
+    return {nearest_with(folder, "pyproject.toml", "setup.py") for folder in folders} - {""}

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ...host.folders import upwards
 from ...standin.files import read_text
 
 CACHE = "CMakeCache.txt"
@@ -66,8 +67,4 @@ def of_preset(name: str, source: str) -> str:
 
 def holding(folder: str) -> CMakeFolder | None:
     """The one that this folder lies in."""
-    while folder.strip("/"):
-        if found := at(folder):
-            return found
-        folder = os.path.dirname(folder)
-    return None
+    return next(filter(None, map(at, upwards(folder))), None)

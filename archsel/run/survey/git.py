@@ -7,15 +7,16 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
 
+from ...host.folders import nearest_with
 from ...process.children import run
 
 
 def tracked(paths: Collection[str]) -> set[str]:
     """Those among these files that a repository tracks."""
     by_repository = defaultdict(set)
-    repository_of = cache(_repository)
+    repository_of = cache(nearest_with)
     for path in paths:
-        by_repository[repository_of(os.path.dirname(path))].add(path)
+        by_repository[repository_of(os.path.dirname(path), ".git")].add(path)
     found = set()
     for top, inside in by_repository.items():
         if top:
@@ -24,11 +25,3 @@ def tracked(paths: Collection[str]) -> set[str]:
             listing = run(["git", "-C", top, *options, "ls-files", "-z"]).output
             found |= inside & {os.path.join(top, name) for name in listing.split("\0")}
     return found
-
-
-def _repository(folder: str) -> str:
-    while folder.strip("/"):
-        if os.path.lexists(os.path.join(folder, ".git")):
-            return folder
-        folder = os.path.dirname(folder)
-    return ""

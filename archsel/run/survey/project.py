@@ -202,7 +202,11 @@ class Survey:
 
     @cached_property
     def _built_prefixes(self) -> tuple[str, ...]:
-        return tuple(os.path.join(folder, "") for folder in self.built_folders)
+        prefixes = tuple(os.path.join(folder, "") for folder in self.built_folders)
+        for folder, link in self.tree.linked_folders.items():
+            if link.startswith(prefixes):
+                prefixes += (os.path.join(folder, ""),)
+        return prefixes
 
     def _cmake_sources(self) -> Iterator[str]:
         yield from (folder.source for folder in self.cmake_folders)

@@ -7,9 +7,11 @@ import re
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 MOST_ENTRIES = 300_000  # that are looked at, since the folder could be anything
+_ENTRIES_BEHIND_A_LINK = 1000
 
 NINJA_LOG = ".ninja_log"
 BUILD_FILE = r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|meson\.build|pyproject\.toml|.*\.(mk|sh|cmake)|(setup|build).*\.py"
@@ -43,6 +45,8 @@ class Tree:
         self.python_files: list[str] = []
         self.environments: list[str] = []  # Python's prefixes, and folders that packages were installed into
         self.ninja_folders: list[str] = []
+        self.empty_files: dict[str, Identity] = {}  # a build may have touched them to mark a step as done
+        self.linked_folders: dict[str, str] = {}  # the real path of each that a link led to, and that link
         self.entries = 0
 
     @property
@@ -84,6 +88,8 @@ def scan(folders: Iterable[str]) -> Tree:
             elif (inner := _inner_folder(entry)) and inner not in known and not _holds_many_projects(folder):
                 known.add(inner)
                 waiting.append(inner)
+                if inner != entry.path:
+                    tree.linked_folders[inner] = entry.path
     return tree
 
 
@@ -110,18 +116,32 @@ def _add_file(entry: os.DirEntry[str], tree: Tree) -> None:
             status = entry.stat()
             if status.st_mode & stat.S_IXUSR or _BUILT.fullmatch(name):
                 tree.binaries[entry.path] = Identity(status.st_size, status.st_mtime_ns)
+            elif not status.st_size:
+                tree.empty_files[entry.path] = Identity(0, status.st_mtime_ns)
 
 
 def _inner_folder(entry: os.DirEntry[str]) -> str | None:
-    """Its real path, if it is a folder to look into. A build folder is often a link to another disk."""
+    """Its real path, if it is a folder to look into."""
     is_cmakes_probes = entry.name[0].isdigit() and os.path.dirname(entry.path).endswith("/CMakeFiles")
     if entry.name in _NOT_THE_PROJECTS or is_cmakes_probes:
         return None
     if entry.is_dir(follow_symlinks=False):
         return entry.path
-    if entry.name.startswith("build") and os.path.isdir(entry.path):
-        return os.path.realpath(entry.path)
+    if not os.path.isdir(entry.path):
+        return None
+    real = os.path.realpath(entry.path)
+    leads_up = entry.path.startswith(os.path.join(real, ""))
+    # A build folder is often a link to another disk, and so is a data set, which is not worth listing.
+    if not leads_up and (entry.name.startswith("build") or _holds_a_build(real)):
+        return real
     return None
+
+
+def _holds_a_build(folder: str) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        names = (entry.name for entry in islice(entries, _ENTRIES_BEHIND_A_LINK))
+        return any(name.endswith(".cu") or _BUILD_FILE.fullmatch(name) for name in names)
+    return False
 
 
 def _holds_many_projects(folder: str) -> bool:

@@ -12,7 +12,7 @@ from .results import Verdict
 
 def add(build: Build, settings: str, ledger: Ledger) -> None:
     """Record each file that was written, also by a command that failed."""
-    makers, torch = build.makers(), build.torch
+    makers, torch = build.makers, build.torch
     # No record tells what `ar` or ccache wrote, so it is taken to be like the rest.
     cudas = {record.headers_cuda for record in build.calls if record.headers_cuda}
     usual_cuda = cudas.pop() if len(cudas) == 1 else None

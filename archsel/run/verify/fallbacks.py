@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ...diagnostics import Diagnostic, failure
@@ -33,8 +34,7 @@ def findings(build: Build, with_kernels: Collection[str]) -> Iterator[Diagnostic
 def swallowed_failures(build: Build) -> list[Diagnostic]:
     """The calls for device code that failed and were never made good, though the command exited 0; and why."""
     failed = [record for record in build.calls if record.status and not _is_named_as_a_probe(record)]
-    makers = build.makers() if failed else {}
-    lost = [record for record in failed if record.outputs and not makers.keys() >= set(record.outputs)]
+    lost = [record for record in failed if record.outputs and not build.makers.keys() >= set(record.outputs)]
     lost = [record for record in lost if _is_for_kernels(record, build)]
     if not lost:
         return []
@@ -42,7 +42,7 @@ def swallowed_failures(build: Build) -> list[Diagnostic]:
 
     message = f"the command went on without {listed(dict.fromkeys(record.name for record in lost), 3)}, which failed"
     finding = failure("compile-failed", message, "if the result is of use without that, pass --no-verify")
-    return [*causes(build._replace(records=lost)), finding]
+    return [*causes(replace(build, records=lost)), finding]
 
 
 def _is_named_as_a_probe(record: Record) -> bool:

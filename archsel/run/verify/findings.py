@@ -49,7 +49,7 @@ def of_mixing(mixed: Sequence[MixedLink], build: Build) -> list[Diagnostic]:
     for each in mixed[:_MOST_FINDINGS]:
         output, part = build.survey.shown(each.output), build.survey.shown(each.part)
         message = f"{output} joins {part}, which was built for {each.part_was_for}, to {each.link_was_for}"
-        maker = build.makers().get(each.part)
+        maker = build.makers.get(each.part)
         help: Help = f"remove {part}, or build it again under `archsel run`"
         if not each.link:
             help = "its link bypassed archsel, so give it the libraries of the toolkit that compiled it"
@@ -69,6 +69,11 @@ def doubts(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
     has_host_code = any(record.sources and record.outputs for record in build.calls)
     if not has_kernels and not build.compiles and has_host_code and build.tree.cuda_sources:
         message = "no device code was built: the build compiled host code alone, though the project has .cu files"
+        yield warning("nvcc-not-called", message, "see whether one of its options turns CUDA on")
+    asks_nvidia_smi = any(place and place.file.endswith("setup.py") for place, _ in build.survey.lines("nvidia-smi"))
+    builds_a_package = not build.calls and not has_kernels and build.tree.cuda_sources and build.events.installers
+    if builds_a_package and asks_nvidia_smi and not build.goal.toolchain.planner.detection.gpus:
+        message = "no device code was built: setup.py asks nvidia-smi, which finds no GPU here"
         yield warning("nvcc-not-called", message, "see whether one of its options turns CUDA on")
     is_idle = not build.records and any(step.tool == Tool.MAKE and step.builds_all for step in build.survey.steps)
     if is_idle and not has_kernels and build.tree.cuda_sources:
@@ -91,7 +96,7 @@ def _of_alike(group: Sequence[Shortfall], build: Build, left_over: Collection[st
 
 def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> Help:
     path, has, machine = shortfall.file.path, shortfall.assessment.has, shortfall.machine
-    makers = build.makers()
+    makers = build.makers
     if are_specific(has) and not coverage.chosen(has, machine.capability):
         return "that code is written for other GPUs, and the build has nothing else; build it for one of those"
     if path in left_over:
@@ -122,7 +127,7 @@ def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> 
 
 def _unfit_parts(shortfall: Shortfall, build: Build) -> list[str]:
     """The objects and archives that a link took from outside this command, and that hold the failing code."""
-    maker = build.makers().get(shortfall.file.path)
+    maker = build.makers.get(shortfall.file.path)
     failing = {frozenset(image.target for image in images) for images in shortfall.assessment.deciding}
     parts = [part for part in maker.linked if part.endswith((".o", ".a"))] if maker else []
     return [part for part in parts if part not in build.written and failing & built.target_sets([part])]
@@ -133,6 +138,6 @@ def _for_loading(fault: Fault, path: str, build: Build) -> Help:
         return remedy
     if fault.lacks_kernels:
         return "see which of the project's settings turns CUDA on"
-    if ".so" in fault.lack and path not in build.makers():
+    if ".so" in fault.lack and path not in build.makers:
         return "its link did not pass through archsel, so add -Wl,-rpath with that library's folder"
     return f"link it to the library that has {fault.lack}, or put that library's folder in LD_LIBRARY_PATH"

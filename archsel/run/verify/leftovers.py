@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left, bisect_right
 
 from ...binary.linkage import Kind, kind_of
 from ..build import Build
 from ..ledger import Entry, Ledger
 from ..prepare.stale import OldFiles
-from ..survey import cmake
+from ..survey import cmake, git
 from ..survey.command import Tool
 from ..survey.tree import identity_of
 
 _CHORES = r"clean|help|doc|lint|format|download|uninstall|setup$|^-[nqt]$|^--(dry-run|version)"
+_BUILDS = r"(?i)nvcc|\b(?:c?make|ninja|meson|setup\.py)\b"
+_STAMP_FOLLOWS_WITHIN_NS = 10 * 10**9
 
 
 def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
@@ -24,6 +27,7 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
     had_nothing_to_do = is_idle and builds_all
     may_have_skipped = is_idle and _may_build(build)
     beside = [path for path in old.identities if had_nothing_to_do and not build.survey.builds(path)]
+    stamped = _behind_stamps(build, old) if builds_all else set()
     found = []
     for path in sorted({*old.stale, *beside}):
         if path in build.written or identity_of(path) != old.identities[path]:
@@ -34,6 +38,7 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         elif not had_nothing_to_do:
             is_skipped = may_have_skipped and _is_the_projects(path, entry, build)
             is_skipped = is_skipped or (builds_all and _is_external(path, build))
+            is_skipped = is_skipped or (path in stamped and _is_the_projects(path, entry, build))
             is_result = is_skipped and kind_of(path) in (Kind.LIBRARY, Kind.PROGRAM)
         elif path in old.stale:
             is_result = _is_the_projects(path, entry, build)
@@ -56,9 +61,32 @@ def _may_build(build: Build) -> bool:
         if is_a_build_tool and not any(re.search(_CHORES, word) for word in step.arguments):
             return True
         is_a_script = step.tool == Tool.OTHER and any(word.endswith(".sh") for word in (step.program, *step.arguments))
+        if is_a_script and _only_installs(build):
+            continue
         if is_a_script and not re.search(_CHORES, " ".join([step.program, *step.arguments])):
             return True
     return False
+
+
+def _only_installs(build: Build) -> bool:
+    """Whether a script ran pip or uv, and its text has no other way to build."""
+    scripts = [text for path, text in build.survey.texts.items() if path.endswith(".sh")]
+    return bool(build.events.installers) and not any(re.search(_BUILDS, text) for text in scripts)
+
+
+def _behind_stamps(build: Build, old: OldFiles) -> set[str]:
+    """The stale files that were written just before a stamp, which the command has taken for done."""
+    before, after = build.survey.tree.empty_files, build.tree.empty_files
+    times = {path: old.identities[path].mtime_ns for path in old.stale if path not in build.written}
+    in_order = sorted(times, key=times.__getitem__)
+    behind = {}
+    for stamp, identity in before.items():
+        first = bisect_left(in_order, identity.mtime_ns - _STAMP_FOLLOWS_WITHIN_NS, key=times.__getitem__)
+        last = bisect_right(in_order, identity.mtime_ns, key=times.__getitem__)
+        if first < last and after.get(stamp) == identity and _is_named(stamp, build):
+            behind[stamp] = in_order[first:last]
+    shipped = git.tracked(behind)
+    return {path for stamp, paths in behind.items() if stamp not in shipped for path in paths}
 
 
 def _is_external(path: str, build: Build) -> bool:

@@ -26,14 +26,14 @@ class MixedLink(NamedTuple):
 
 def mixed_links(build: Build, ledger: Ledger) -> Iterator[MixedLink]:
     """Yield one for each such link. The ledger must hold what this command wrote."""
-    for output, link in build.makers().items():
+    for output, link in build.makers.items():
         if link.links and output in build.written and (mixed := next(_differing(output, link, ledger), None)):
             yield mixed
 
 
 def mixed_without_a_record(files: Iterable[BuiltFile], build: Build) -> Iterator[MixedLink]:
     """Yield the results of unseen links whose kernels are from another CUDA than the runtime that they load."""
-    makers = build.makers()
+    makers = build.makers
     for file in files:
         if file.path in makers or file.path not in build.written or file.is_optional or not file.toolkit:
             continue

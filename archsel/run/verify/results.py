@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 
 def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     """Judge what the command wrote and installed, the libraries that those need, and what it should have written."""
-    machines, makers = build.goal.machines, build.makers()
+    machines, makers = build.goal.machines, build.makers
     left_over = results_left_over(build, old, ledger)
     installs = installed.find(build)
     # A package's files that no call wrote came with it, or were prebuilt.

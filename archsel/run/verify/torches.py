@@ -43,7 +43,7 @@ def differ(one: str, other: str) -> bool:
 
 def findings(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
     """Yield one for each such package. Note each new module's torch, for a later run that installs or keeps it."""
-    makers = {os.path.basename(path): record for path, record in build.makers().items() if record.torch_version}
+    makers = {os.path.basename(path): record for path, record in build.makers.items() if record.torch_version}
     for path in [*build.written, *(file for install in installs for file in install.package.files)] if makers else ():
         _note(path, makers)
     yield from _left_behind(build, installs)
@@ -62,7 +62,7 @@ def findings(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
 def _left_behind(build: Build, installs: Sequence[Install]) -> Iterator[Diagnostic]:
     """Yield findings for what the command has not installed, but whose torch it has replaced."""
     installed = {os.path.basename(file) for each in installs for file in each.package.files}
-    for path, record in build.makers().items():
+    for path, record in build.makers.items():
         now = torch_at(record.torch) if path.endswith(".so") and path in build.written else None
         is_installed = os.path.basename(path) in installed
         if now and differ(record.torch_version, now.version) and not is_installed and not _is_stable(path):
