@@ -15,8 +15,8 @@ CHECK_FAILED, BAD_INPUT, UNDETERMINED = 1, 2, 3
 # Every other code is bad input.
 _CODES = {
     CHECK_FAILED: """unsupported-target unsupported-gpu below-minimum empty-plan preset-lacks-toolkit old-toolkit
-        old-cub old-cmake torch-mismatch host-compiler mixed-toolkit compile-failed no-toolkit
-        unfit-toolkit unserved-gpu unusable-gpu stale-cmake-folder cached-toolkit""",
+        old-cub old-cmake torch-mismatch host-compiler mixed-toolkit mixed-standard compile-failed
+        no-toolkit unfit-toolkit unserved-gpu unusable-gpu stale-cmake-folder cached-toolkit""",
     UNDETERMINED: """no-nvcc broken-nvcc no-gpu no-cub no-torch no-gpu-code no-decompressor
         no-cluster unknown-node download-failed""",
 }

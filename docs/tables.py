@@ -7,7 +7,7 @@ from pathlib import Path
 
 from archsel.cuda import catalog, products, pytorch
 from archsel.cuda.targets import Arch, dotted, version_text
-from archsel.failures import eras, repairs
+from archsel.failures import eras, repairs, successors, toolkit_table
 from archsel.probe.cub import Cub
 from archsel.run.explain.table import CAUSES
 
@@ -58,11 +58,21 @@ REPAIRS_PAGE = """# Repairs and causes
 
 {causes}
 
+## Removed names
+
+Each of these gets the meaning that it had in CUDA 12, in C too. A name with no exact meaning today stays an error, as
+`cudaDeviceProp::clockRate` and texture references do, and the cause names a toolkit that has it.
+
+{supplied}
+
+A `PFN_cu...` type gets its version, if the function has only one. In C, a call of `cudaThreadSetLimit` with no
+declaration stays an error, since its argument was never converted.
+
 ## What only some toolkits have
 
-A test holds this table to the real headers of CUDA 12 and 13.
-
-{eras}
+archsel knows {count:,} public names, headers and forms of a call that some toolkit lacks. The choice of toolkit
+and the causes use them. `scripts/compare_toolkits.py` takes them from the real headers of these releases:
+{compared}.
 """
 
 
@@ -109,21 +119,22 @@ def causes() -> Iterator[list[str]]:
             yield [", ".join(f"`{code}`" for code in row.codes.split()), row.cause, row.remedy]
 
 
-def era(row: eras.Era) -> list[str]:
-    names = row.names.split()
-    shown = ", ".join(f"`{name}`" for name in names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-    return [
-        shown,
-        f"from {version_text(row.first)}" if any(row.first) else f"up to {version_text(row.last)}",
-        row.instead,
-    ]
+def supplied() -> Iterator[list[str]]:
+    def row(names: Iterable[str], advice: str) -> list[str]:
+        return [", ".join(f"`{name}`" for name in names), advice]
+
+    yield row(successors.RENAMED, "write today's names, as in cudaDeviceSynchronize")
+    yield from (row(group.names.split(), group.advice) for group in successors.GROUPS)
+    yield row(successors.HEADERS, "include today's headers")
 
 
 def repairs_page() -> str:
     return REPAIRS_PAGE.format(
         repairs=table("A call fails on, It is made again with", (str(m.__doc__).split(" | ") for m in repairs.ALL)),
         causes=table("Code, Cause, Remedy", sorted(causes())),
-        eras=table("Names, CUDA, Today", map(era, eras.ERAS)),
+        supplied=table("Names, To mend it for good", supplied()),
+        count=len(eras.by_name()),
+        compared=", ".join(toolkit_table.COMPARED.split()),
     )
 
 

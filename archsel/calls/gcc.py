@@ -10,7 +10,7 @@ from .call import Call
 _WITH_VALUE = """o I L l D U x B T u z e A include imacros isystem iquote idirafter iprefix iwithprefix
     iwithprefixbefore isysroot imultilib include-pch sysroot specs param wrapper aux-info dumpbase dumpbase-ext dumpdir
     MF MT MQ MJ Xlinker Xassembler Xpreprocessor Xclang Xcuda-ptxas Xcuda-fatbinary mllvm target arch gcc-toolchain"""
-_ATTACHED = r"-(?P<name>[DUILlox]|isystem|iquote|idirafter|M[FTQ]|Wl,)(?P<value>.+)"
+_ATTACHED = r"-(?P<name>[DUILlox]|isystem|iquote|idirafter|M[FTQ]|W[lp],)(?P<value>.+)"
 _MAKE_TEXT = ("E", "M", "MM")
 _NO_BINARY = ("S", "fsyntax-only", "###")
 

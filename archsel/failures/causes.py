@@ -15,7 +15,10 @@ from .failure import Error, Failure
 _CCBIN_SINCE = (12, 6)
 CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
 _OF_TH = re.compile(r"TH(?:C|Cuda\w*|Float|Double|Half|Long|Int|Byte)?(?:Blas|Tensor|Storage)\w*")
-_OF_CUDA_OR_TORCH = r"(?:-l)?(?:cu(?:da|b/|blas|fft|rand|solver|sparse|pti)|nv|npp|thrust/|crt/|sm_|ATen/|c10|torch)"
+_OF_CUDA = r"""(?x) (?:-l|__)? (?: cu(?:da|b/|blas|dnn|fft|rand|solver|sparse|pti|[A-Z]) | nv | npp | nccl | thrust/
+    | crt/ | sm_[0-9] | cooperative_groups | (?:builtin|device|driver|library|vector)_(?:types|functions)\.h
+    | device_launch_parameters\.h | host_(?:config|defines)\.h | math_constants\.h | mma\.h )"""
+_OF_TORCH = r"(?:-l)?(?:ATen/|c10|torch)"
 _KNOWN_DEPENDENCIES = {
     "cudnn_frontend": "it is from NVIDIA's cudnn-frontend; fetch that, and add its include folder to CPATH",
     r"^mpi(\.h)?$": "install MPI, such as libopenmpi-dev, and add its include folder to CPATH",
@@ -24,6 +27,25 @@ _KNOWN_DEPENDENCIES = {
 }
 # Instructions that only a GPU's own `a` target has, and the first GPU with them.
 _SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
+# Each is a tool's own line. A source's words never begin one.
+_OUT_OF_MEMORY = r"""^ (?: [\w./+-]+: [ ] (?:fatal|internal[ ]compiler) [ ] error: [ ] Killed
+    | [\w./+-]+: [ ] error: [ ] unable[ ]to[ ]execute[ ]command: [ ] Killed
+    | nvcc[ ]error [ ]* : [ ] '\S+' [ ] died[ ]due[ ]to[ ]signal[ ]9 | (?:[\w/]*sh: .* [ ])? Killed (?:[ ]{2}.*)? $
+    | collect2: .* signal[ ]9 | virtual[ ]memory[ ]exhausted | terminate[ ]called .* 'std::bad_alloc'
+    | (?:cc1\w* | LLVM[ ]ERROR | (?:\S+[ ])?[Cc]atastrophic[ ]error): [ ] [Oo]ut[ ]of[ ]memory
+    | (?:ptxas|nvlink) [ ]fatal [ ]* : [ ] Memory[ ]allocation[ ]failure )"""
+_CPUS = {
+    "x86_64": "x86[_-]64|amd64",
+    "aarch64": "aarch64|arm64|sbsa",
+    "arm": r"arm(?:v7\w*|hf)?",
+    "powerpc64le": "(?:powerpc|ppc)64le",
+    "riscv64": "riscv64",
+    "i686": "i[3-6]86",
+}
+_NAME_OF_CUDA_OR_TORCH = r"""\b (?: cu(?:da|blas|dnn|fft|rand|solver|sparse)?[A-Z_] | CU[A-Z_a-z]
+    | nccl | npp | nv[A-Z_tmr]
+    | (?:at|c10|cub|cuda|thrust|torch|nvcuda|pybind11) (?:::|["'\u2019]) | (?:AT|C10|TORCH|THRUST)_ | TH[A-Z]
+    | __(?!global__|device__|host__|shared__)\w | atomic[A-Z] )"""
 
 
 class InMessage(NamedTuple):
@@ -45,18 +67,34 @@ def blames_host_compiler(failure: Failure) -> bool:
 
 
 def ran_out_of_memory(failure: Failure) -> bool:
-    killed = r"Killed signal terminated|died due to signal 9|\bKilled\b|virtual memory exhausted|std::bad_alloc'"
-    exhausted = r"(?:error|ERROR|cc1\w*): [Oo]ut of memory|Memory allocation failure"
-    return bool(re.search(f"{killed}|{exhausted}", failure.said))
+    return bool(re.search(_OUT_OF_MEMORY, failure.messages, re.MULTILINE | re.VERBOSE))
 
 
 def ran_out_of_disk(failure: Failure) -> bool:
-    return "No space left on device" in failure.said
+    return bool(re.search(r"(?m): '?No space left on device'?$", failure.messages))
+
+
+def named_ccbin(failure: Failure) -> str:
+    """The host compiler that the call names; empty if it names none."""
+    return "".join(re.findall(rf"{CCBIN_FLAG}[=\s]+(\S+)", " ".join(failure.words))[-1:])
+
+
+def cpu_in(text: str) -> str:
+    """The CPU that a compiler's path names, as gcc's -dumpmachine spells it; empty if it names none."""
+    return next((cpu for cpu, pattern in _CPUS.items() if re.search(rf"(?<![a-z])(?:{pattern})(?![a-z0-9])", text)), "")
+
+
+def own_mistake(failure: Failure, is_of_a_library: Callable[[str], bool]) -> Error | None:
+    """The first error, if it lies in the project's own source, and none has to do with CUDA or torch."""
+    if not failure.errors or is_of_a_library(failure.errors[0].file):
+        return None
+    told = (f"{error.text} {failure.code_at(error)}" for error in failure.errors)
+    return None if any(re.search(_NAME_OF_CUDA_OR_TORCH, text, re.VERBOSE) for text in told) else failure.errors[0]
 
 
 def unsynchronised_warp_function(failure: Failure) -> str:
     """One that exists only below 7.0."""
-    if found := re.search(r"Instruction '(vote|shfl)[.\w]*' without '\.sync' is not supported", failure.said):
+    if found := re.search(r"Instruction '(vote|shfl)[.\w]*' without '\.sync' is not supported", failure.messages):
         return "__shfl" if found[1] == "shfl" else "__any, __all or __ballot"
     names = ("__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all")
     for name in names:
@@ -73,9 +111,15 @@ def gone_from_torch(failure: Failure) -> Error | None:
     return next((error for error in old if error.names), None)
 
 
+def is_of_cuda(name: str) -> bool:
+    """Whether this header, -l flag or symbol is named as the toolkit's are."""
+    return bool(re.match(_OF_CUDA, name))
+
+
 def missing_dependency(failure: Failure) -> tuple[str, str] | None:
     name = failure.missing_header or "".join(f"-l{library}" for library in failure.missing_libraries[:1])
-    if not name or (re.match(_OF_CUDA_OR_TORCH, name) and not re.search("|".join(_KNOWN_DEPENDENCIES), name)):
+    is_theirs = is_of_cuda(name) or re.match(_OF_TORCH, name)
+    if not name or (is_theirs and not re.search("|".join(_KNOWN_DEPENDENCIES), name)):
         return None
     known = (help for pattern, help in _KNOWN_DEPENDENCIES.items() if re.search(pattern, name))
     return name, next(known, "install that library's development package, or fetch the project's submodules")
@@ -83,7 +127,7 @@ def missing_dependency(failure: Failure) -> tuple[str, str] | None:
 
 def _refused_host_compiler(failure: Failure) -> ArchselError | None:
     pattern = r"unsupported (?P<family>GNU|clang|Microsoft Visual Studio) version!.*?(?= \.| The nvcc|$)"
-    if not (refusal := re.search(pattern, failure.said, re.M)):
+    if not (refusal := re.search(pattern, failure.messages, re.M)):
         return None
     limit = re.search(r"later than ([0-9]+)", refusal[0])
     example = f"g++-{limit[1]}" if limit and refusal["family"] == "GNU" else "COMPILER"
@@ -92,8 +136,13 @@ def _refused_host_compiler(failure: Failure) -> ArchselError | None:
 
 
 def _no_host_compiler(failure: Failure) -> ArchselError | None:
-    if not re.search("Failed to preprocess host compiler|Cannot find compiler", failure.said):
+    if not re.search(
+        "(?m)^nvcc fatal *: (?:Failed to preprocess host compiler|Cannot find compiler)", failure.messages
+    ):
         return None
+    if cpu := cpu_in(named := named_ccbin(failure)):
+        message = f"the build names {named}, a compiler for {cpu}, which does not start"
+        return ArchselError("host-compiler", message, "install it; one for another CPU cannot stand in")
     help = f"install g++ (on Windows, use a Visual Studio prompt), or {_choosing(failure, 'COMPILER')}"
     return ArchselError(
         "host-compiler", f'nvcc has no working host compiler: "{" ".join(failure.said.split())[:200]}"', help
@@ -115,7 +164,7 @@ def _choosing(failure: Failure, compiler: str) -> str:
 def _mixed_toolkit(failure: Failure) -> ArchselError | None:
     pattern = r"""Unsupported[ ]\.version.* | (?:nv/target|cuda_runtime\.h|crt/host_config\.h):[ ]No[ ]such[ ]file
         | CUDA[ ]compiler[ ]and[ ]CUDA[ ]toolkit[ ]headers[ ]are[ ]incompatible"""
-    if not (mismatch := re.search(pattern, failure.said, re.VERBOSE)):
+    if not (mismatch := re.search(pattern, failure.messages, re.VERBOSE)):
         return None
     help = fetching_toolkit(failure.release)
     return ArchselError("mixed-toolkit", f"the toolkit's components are mismatched or missing: {mismatch[0]}", help)
@@ -123,7 +172,7 @@ def _mixed_toolkit(failure: Failure) -> ArchselError | None:
 
 def _new_glibc(failure: Failure) -> ArchselError | None:
     clash = re.search(
-        r'exception specification is incompatible.{0,80}?"(?P<name>(?:cospi|sinpi|rsqrt)f?)\b', failure.said
+        r'exception specification is incompatible.{0,80}?"(?P<name>(?:cospi|sinpi|rsqrt)f?)\b', failure.messages
     )
     if not clash:
         return None
@@ -135,7 +184,7 @@ def _new_glibc(failure: Failure) -> ArchselError | None:
 def _needs_specific_target(failure: Failure) -> ArchselError | None:
     refused = r"(?:not supported on \.target|cannot be compiled for architecture)"
     pattern = rf"'(?P<what>[^'\n]{{1,80}})' {refused} '(?:sm|compute)_(?P<arch>[0-9]{{2,3}}[af]?)'"
-    if not (found := re.search(pattern, failure.said)):
+    if not (found := re.search(pattern, failure.messages)):
         return None
     arch = Arch.of(found["arch"])
     first = next((number for name, number in _SPECIFIC.items() if name in found["what"]), None)
@@ -157,12 +206,15 @@ def _needs_specific_target(failure: Failure) -> ArchselError | None:
 
 
 def _needs_newer_gpu(failure: Failure) -> ArchselError | None:
-    said, features = failure.said, catalog.FEATURES
-    if found := re.search(r"'(?P<what>[^'\n]{1,80})' requires \.target sm_(?P<first>[0-9]{2,3}) or higher", said):
+    features = catalog.FEATURES
+    required = r"'(?P<what>[^'\n]{1,80})' requires \.target sm_(?P<first>[0-9]{2,3}) or higher"
+    on_half = r'"atomicAdd" matches the argument list\s+argument types are: \((?:__)?(?:nv_)?half \*'
+    on_bf16 = r'(?:types are:|operand types|error: .*").*(?:nv_)bfloat16|"__\w*bfloat16\w*" is undefined'
+    if found := re.search(required, failure.messages):
         what, first = found["what"], int(found["first"])
-    elif re.search(r'"atomicAdd" matches the argument list\s+argument types are: \((?:__)?(?:nv_)?half \*', said):
+    elif re.search(on_half, failure.said):
         what, first = "atomicAdd on half", features["fp16-atomics"]
-    elif re.search(r"(?:error:|types are:|is undefined\n).{0,300}bfloat16", said):
+    elif re.search(on_bf16, failure.said) or re.search(r'"__h\w+" is undefined\n.*bfloat16', failure.said):
         what, first = "bf16", features["bf16"]
     else:
         return None

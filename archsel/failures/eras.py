@@ -1,101 +1,112 @@
-"""Names and headers that only some toolkits have. A test holds this table to the real headers."""
+"""Names and headers that only some toolkits have, and which of them a call failed on."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from ..cuda.targets import Pair
+from . import toolkit_table
 from .failure import Error, Failure
 
 _ALWAYS, _STILL = (0, 0), (99, 0)
 
 
 class Era(NamedTuple):
-    names: str
     first: Pair = _ALWAYS
     last: Pair = _STILL
-    instead: str = ""  # what a maintainer would write today
 
     def has(self, release: Pair) -> bool:
         return self.first <= release <= self.last
 
 
-def _in(scope: str, names: str) -> str:
-    return " ".join(f"{scope}::{name}" for name in names.split())
-
-
-_PROPERTIES = """clockRate memoryClockRate computeMode deviceOverlap kernelExecTimeoutEnabled maxTexture1DLinear
-    singleToDoublePrecisionPerfRatio cooperativeMultiDeviceLaunch"""
-_CUB_ITERATORS = "TransformInputIterator CountingInputIterator ConstantInputIterator DiscardOutputIterator"
-_CUB_ITERATOR_HEADERS = """cub/iterator/constant_input_iterator.cuh cub/iterator/counting_input_iterator.cuh
-    cub/iterator/discard_output_iterator.cuh cub/iterator/transform_input_iterator.cuh"""
-_CUB_HELPERS = "LaneId WarpId CTA_SYNC WARP_SYNC DeviceSpmv FpLimits Int2Type BFI IADD3 PRMT SHR_ADD DivideAndRoundUp"
-_THREAD_CALLS = """cudaThreadSynchronize cudaThreadExit cudaThreadGetCacheConfig cudaThreadSetCacheConfig
-    cudaThreadGetLimit cudaThreadSetLimit"""
-_TEXTURES = "cudaBindTexture cudaBindTexture2D cudaBindTextureToArray cudaUnbindTexture cudaBindSurfaceToArray"
-_TEXTURE_HEADERS = "cuda_texture_types.h cuda_surface_types.h surface_functions.h texture_fetch_functions.h"
-_THRUST_HEADERS_OF_12 = """thrust/async/copy.h thrust/async/for_each.h thrust/async/reduce.h thrust/async/scan.h
-    thrust/async/sort.h thrust/async/transform.h thrust/event.h thrust/future.h thrust/limits.h thrust/optional.h
-    thrust/detail/minmax.h thrust/detail/numeric_traits.h thrust/detail/integer_traits.h cub/util_compiler.cuh"""
-
-TEXTURE_REFERENCES = Era(_TEXTURES, last=(11, 8), instead="texture objects")
-OLD_CONTEXT = Era("cuCtxCreate", last=(12, 9), instead="its four arguments, with NULL for the second")
-ERAS = (
-    TEXTURE_REFERENCES,
-    Era("cub::If cub::Equals cub/iterator/tex_ref_input_iterator.cuh", last=(12, 6)),
-    Era(_in("cudaDeviceProp", _PROPERTIES), last=(12, 9), instead="cudaDeviceGetAttribute"),
-    Era(_THREAD_CALLS, last=(12, 9), instead="cudaDeviceSynchronize, cudaDeviceReset and their kin"),
-    Era("cudaSetDoubleForDevice cudaSetDoubleForHost cudaLaunchCooperativeKernelMultiDevice", last=(12, 9)),
-    Era(_TEXTURE_HEADERS, last=(12, 9), instead="cuda_runtime.h"),
-    Era(
-        _in("cub", "Max Min Sum Equality Inequality Difference Division"),
-        last=(12, 9),
-        instead="cuda::maximum, cuda::std::plus and their kin",
-    ),
-    Era(f"{_in('cub', _CUB_ITERATORS)} {_CUB_ITERATOR_HEADERS}", last=(12, 9), instead="Thrust's iterators"),
-    Era(f"{_in('cub', _CUB_HELPERS)} cub/device/device_spmv.cuh cub/grid/grid_barrier.cuh", last=(12, 9)),
-    Era(_in("thrust", "unary_function binary_function identity not1 not2 null_type"), last=(12, 9)),
-    Era(_THRUST_HEADERS_OF_12, last=(12, 9)),
-    Era("thrust/system/detail/generic/advance.h thrust/system/detail/generic/distance.h", last=(13, 0)),
-    Era("thrust/system/cuda/detail/par.h", last=(13, 1), instead="thrust/system/cuda/execution_policy.h"),
-    Era("thrust/detail/integer_math.h thrust/detail/util/align.h thrust/detail/memory_wrapper.h", last=(13, 1)),
-    Era("cuda_fp8.h", first=(11, 8)),
-    Era("cudaGetKernel cudaKernel_t cuMulticastCreate", first=(12, 1)),
-    Era("cub/device/device_copy.cuh cub/device/device_memcpy.cuh", first=(12, 2)),
-    Era("cuGreenCtxCreate cudaFuncGetName cudaFuncGetParamInfo", first=(12, 4)),
-    Era("cub::DeviceFor cudaGetDriverEntryPointByVersion", first=(12, 6)),
-    Era(
-        "cuda_fp4.h cuda_fp6.h cudaLibraryLoadData cudaLibrary_t cudaMemcpyBatchAsync cub::DeviceMerge cuda::ceil_div",
-        first=(12, 8),
-    ),
-    Era("cub::DeviceTransform cuda::maximum cuda::minimum", first=(12, 9)),
-    Era("cudaMemPrefetchBatchAsync cudaMemGetMemPool", first=(13, 0)),
-    Era("cudaGreenCtxCreate cudaExecutionContext_t", first=(13, 1)),
-    Era("cub/device/device_topk.cuh cudaFuncGetParamCount", first=(13, 2)),
-)
-
-
 class Use(NamedTuple):
-    name: str
+    name: str  # as in the table
     era: Era
-    error: Error
+    error: Error | None  # None at a link
+
+    @property
+    def shown(self) -> str:
+        return f"the old form of {self.name[:-2]}" if self.name.endswith("()") else self.name
+
+    @property
+    def instead(self) -> str:
+        """What a maintainer would write today; empty if that is not known."""
+        return next((text for pattern, text in _INSTEAD.items() if re.match(pattern, self.name)), "")
+
+
+TEXTURE_REFERENCES = "texture references"
+
+# The table begins with 12.0, which had lost these already.
+_OF_CUDA_11 = (
+    TEXTURE_REFERENCES,
+    "cudaBindTexture",
+    "cudaBindTexture2D",
+    "cudaBindTextureToArray",
+    "cudaUnbindTexture",
+    "cudaBindSurfaceToArray",
+)
+_INSTEAD = {
+    f"{TEXTURE_REFERENCES}|cuda(?:Bind|Unbind)": "texture objects",
+    "cudaDeviceProp::": "cudaDeviceGetAttribute",
+    "cudaThread": "cudaDeviceSynchronize and its kin",
+}
+# An error about a call's arguments may quote one of their types, and not the function.
+_OF_ARGUMENTS = r"argument|parameter|cudaMemLocation|CUmemLocation|GraphEdgeData|CUgraphEdgeData|CUctxCreateParams"
+
+
+def sections(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each title of a part of the table, with its words."""
+    _, *parts = re.split(r"(?m)^(\S+):$", text)
+    for title, words in zip(parts[::2], parts[1::2], strict=True):
+        yield title, words.split()
+
+
+@cache
+def by_name() -> dict[str, Era]:
+    """The era of each name and header that some toolkit lacks."""
+    oldest, *_, newest = toolkit_table.COMPARED.split()
+    found = dict.fromkeys(_OF_CUDA_11, Era(last=(11, 8))) | {"cuda_fp8.h": Era(first=(11, 8))}
+    for title, names in sections(toolkit_table.BY_RELEASE):
+        first, last = title.split("-")
+        era = Era(_ALWAYS if first == oldest else _release(first), _STILL if last == newest else _release(last))
+        found |= dict.fromkeys(names, era)
+    return found
+
+
+def lacks(release: Pair | None, name: str) -> bool:
+    """Whether the table says that this toolkit does not have the name."""
+    return bool(release and not by_name().get(name, Era()).has(release))
 
 
 def era_of(failure: Failure) -> list[Use]:
-    """What the source uses, and this toolkit does not have."""
-    if not failure.release:
-        return []
-    uses = [
-        Use(name, era, error)
-        for era in ERAS
-        for name in era.names.split()
-        if (error := failure.errors[-1] if name == failure.missing_header else failure.about(name))
-    ]
+    """What the call failed on, of all that this toolkit does not have."""
+    errors: dict[str, Error | None] = {}
+    if header := failure.missing_header:
+        errors[header] = failure.errors[-1]
     for error in failure.errors:
-        if error.text.endswith(("texture is not a template", "surface is not a template")) or (
-            error.names == {"texture"}
-        ):
-            uses.append(Use("texture references", TEXTURE_REFERENCES, error))
-        elif "CUctxCreateParams" in error.text or "cuCtxCreate_v4" in error.text:
-            uses.append(Use("cuCtxCreate with three arguments", OLD_CONTEXT, error))
-    return [use for use in uses if not use.era.has(failure.release)]
+        for name in _names_in(error, failure):
+            errors.setdefault(name, error)
+    for symbol in failure.undefined_symbols:
+        errors.setdefault(symbol, None)
+    return [Use(name, by_name()[name], error) for name, error in errors.items() if lacks(failure.release, name)]
+
+
+def _names_in(error: Error, failure: Failure) -> Iterator[str]:
+    """Yield what the error may be about, as the table spells it. gcc names nothing for an unknown base class."""
+    names, code = sorted(error.names), failure.code_at(error)
+    yield from names
+    yield from (f"{scope}::{member}" for scope in names for member in names)
+    yield from re.findall(r"\b(?:cub|thrust|cuda)::\w+", re.sub(r"\s*::\s*", "::", code))
+    if error.text.endswith(("texture is not a template", "surface is not a template")) or names == ["texture"]:
+        yield TEXTURE_REFERENCES
+    if re.search(_OF_ARGUMENTS, error.text) or any("(" in name for name in names):
+        called = f"{' '.join(names)} {failure.statement_at(error)}"
+        yield from (f"{name}()" for name in re.findall(r"\b(cu(?:da)?[A-Z][A-Za-z0-9]+)", called))
+
+
+def _release(text: str) -> Pair:
+    major, minor = text.split(".")
+    return int(major), int(minor)

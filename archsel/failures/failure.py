@@ -7,16 +7,24 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..calls.arguments import ReadFile
 from ..cuda.targets import Pair
 
 _COLOUR = r"\x1b\[[0-9;]*[mK]|\x1b\]8;[^\x07\x1b]*(?:\x07|\x1b\\)"
 _PLACED = r"(?P<file>[^\s:(][^:\n]*?)(?::(?P<line>[0-9]+)(?::[0-9]+)?|\((?P<own_line>[0-9]+)\)): (?P<text>\S.*)"
-_NO_ERROR = r"warning|note|remark|required |In |recursively "
+_NOTE = r"note|Anmerkung|nota"
+_NO_ERROR = rf"{_NOTE}|warning|remark|required |In |recursively |undefined reference"
+_WARNING_FLAG = r"^(?!error).*\[-W(?!error)[\w=+-]+\]$"
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _QUOTED = rf"[{_QUOTES}]\s?([^{_QUOTES}]+?)\s?[{_QUOTES}]"
-_DECORATION = r"\b(?:const|struct|class) |::(?:THRUST|CUB)_\w+_NS|::_V_\w+|^::"
+_DECORATION = r"\b(?:const|struct|class) |::(?:THRUST|CUB)_\w+_NS|::_V_\w+|::__4|^::|^\w+::(?=(?:cub|thrust)\b)"
 _MISSING_HEADER = r"[^:]+: (?:'(?P<by_clang>[^']+)' file not found|(?P<by_gcc>[\w./+-]+) ?: )"
+_SUGGESTED_HEADER = rf"(?:include|header) [{_QUOTES}]?<([\w/.]+)>"
+_UNDEFINED_SYMBOL = rf"undefined (?:reference to (?:symbol )?[{_QUOTES}]|symbol: )([^{_QUOTES}@\n]+)"
+_EXCERPT = r"(?m)^(?:[ \t]|[0-9]+ \|).*\n?"
+_NO_CODE = r"""//.*|/\*.*?(?:\*/|$)|"(?:\\.|[^"\\])*\""""
 _LONGEST_LINE = 2000
+_LONGEST_STATEMENT = 8  # lines
 
 
 class Error(NamedTuple):
@@ -24,6 +32,7 @@ class Error(NamedTuple):
     line: int
     text: str
     names: frozenset[str]  # those that it quotes
+    suggested: str = ""  # the header that the compiler's note says to include
 
 
 class Failure(NamedTuple):
@@ -32,6 +41,7 @@ class Failure(NamedTuple):
     release: Pair | None  # the toolkit's
     variables: Mapping[str, str]  # the environment
     is_nvcc: bool = True
+    read_file: ReadFile | None = None  # by a path as the compiler gave it
 
     @property
     def lowest(self) -> int | None:
@@ -44,11 +54,29 @@ class Failure(NamedTuple):
         """Those that have a place in a source."""
         return _errors(self.said)
 
+    @property
+    def messages(self) -> str:
+        """What was said, without the lines of source that were shown with it."""
+        return re.sub(_EXCERPT, "", self.said)
+
     def about(self, name: str) -> Error | None:
         """The first error that names this, as a whole or as a scope and its member."""
         parts = set(name.split("::"))
         naming = (error for error in self.errors if name in error.names or parts <= error.names)
         return next(naming, None)
+
+    def code_at(self, error: Error) -> str:
+        """The error's line of source, without its comments and strings."""
+        return "".join(self._code_up_to(error, 1))
+
+    def statement_at(self, error: Error) -> str:
+        """The statement that the error's line belongs to, as far as that line."""
+        *earlier, own = self._code_up_to(error, _LONGEST_STATEMENT) or [""]
+        return re.split("[;{}]", " ".join(earlier))[-1] + own
+
+    def _code_up_to(self, error: Error, count: int) -> list[str]:
+        lines = _lines(self.read_file, error.file) if self.read_file else []
+        return [re.sub(_NO_CODE, " ", line[:_LONGEST_LINE]) for line in lines[max(error.line - count, 0) : error.line]]
 
     @property
     def missing_header(self) -> str:
@@ -60,19 +88,37 @@ class Failure(NamedTuple):
         """By their names after -l."""
         return re.findall(r"(?m)^\S*\b(?:ld|mold)[\w.-]*: .*? -l([\w+.-]+)", self.said)
 
+    @property
+    def undefined_symbols(self) -> list[str]:
+        """Those that the linker did not find."""
+        return list(dict.fromkeys(re.findall(_UNDEFINED_SYMBOL, self.messages)))
+
 
 def without_colours(said: str) -> str:
     return re.sub(_COLOUR, "", said)
 
 
+@lru_cache(maxsize=16)
+def _lines(read_file: ReadFile, path: str) -> list[str]:
+    return read_file(path).split("\n")
+
+
 @lru_cache(maxsize=4)
 def _errors(said: str) -> list[Error]:
-    lines = (re.match(_PLACED, line[:_LONGEST_LINE]) for line in said.splitlines())
-    return [
-        Error(line["file"], int(line["line"] or line["own_line"]), line["text"], _names(line["text"]))
-        for line in lines
-        if line and not re.match(_NO_ERROR, line["text"]) and not re.search(r"\[-W(?!error)[\w=+-]+\]$", line["text"])
-    ]
+    errors: list[Error] = []
+    follows_an_error = False
+    for line in said.splitlines():
+        if not (placed := re.match(_PLACED, line[:_LONGEST_LINE])):
+            continue
+        text = placed["text"]
+        if re.match(_NOTE, text):
+            if follows_an_error and (header := re.search(_SUGGESTED_HEADER, text)):
+                errors[-1] = errors[-1]._replace(suggested=header[1])
+            continue
+        follows_an_error = not re.match(_NO_ERROR, text) and not re.search(_WARNING_FLAG, text)
+        if follows_an_error:
+            errors.append(Error(placed["file"], int(placed["line"] or placed["own_line"]), text, _names(text)))
+    return errors
 
 
 def _names(text: str) -> frozenset[str]:

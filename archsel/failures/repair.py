@@ -5,22 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..calls.call import Call
+from .failure import Error
+
 
 class Site(NamedTuple):
     """Where a call was made."""
 
+    call: Call
+    folder: str  # the call's
     toolkit: str  # a folder with include and lib64
     headers: str  # archsel's own
     ccbin: str  # the host compiler that nvcc accepts; empty for its default
-    folder: str  # the call's
-    sources: Sequence[str]
-    includes: Sequence[str]  # the folders after -I
-    is_probe: bool  # a question from CMake, Meson or autoconf, which must get its true answer
+    names_another_toolkit: bool
     exists: Callable[[str], bool]
+    read_file: Callable[[str], str]
+    preprocessed: Callable[[str], str]  # a source of the call, with its #define lines
+    cpu_of: Callable[[str], str]  # that a compiler builds for, as in x86_64; empty if it does not say
 
     @property
     def uses_torch(self) -> bool:
-        return any("torch/include" in folder for folder in self.includes)
+        return any("torch/include" in folder for folder in self.call.includes)
+
+    def uses_namespace(self, name: str) -> bool:
+        """Whether a source of the call has a using-directive for it."""
+        return any(f"using namespace {name};" in self.preprocessed(source) for source in self.call.sources)
 
 
 class Repair(NamedTuple):
@@ -28,3 +37,10 @@ class Repair(NamedTuple):
     advice: str  # for the project's maintainer
     added: Sequence[str] = ()
     removed: Sequence[str] = ()  # flags by their names, or as in l=cublas for one value alone
+    header: str = ""  # to include, as it stands after #include
+    needed_at: Error | None = None  # where the source first lacks that header
+    linked: str = ""  # a C file, to compile and link
+    raised: tuple[int, int] | None = None  # the years of the C++ standard, before and after
+
+    def repeats(self, other: Repair) -> bool:
+        return self._replace(needed_at=None) == other._replace(needed_at=None)

@@ -45,6 +45,13 @@ class Attempt:
         first = b"" if b"error" in start else next(later_errors, b"")
         return (start + first[:_KEPT] + self._lines()).decode(errors="replace")
 
+    def printed(self) -> str:
+        """Its stdout, if that was held."""
+        if not self._output:
+            return ""
+        self._output.seek(0)
+        return self._output.read().decode(errors="replace")
+
     def _lines(self) -> bytes:
         return self._errors.read(_KEPT) + self._errors.readline(_KEPT)
 

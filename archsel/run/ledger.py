@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -33,6 +33,10 @@ class Entry(NamedTuple):
     torch: str = ""  # the folder of the one that it was built for
     torch_version: str = ""
     is_refitted: bool = False  # its run changed its toolkit during the command, so `settings` does not tell it
+    source: str = ""  # of an object
+    standard: int = 0  # the year of the C++ standard that it was compiled as
+    asked_standard: int = 0  # with the next, as in its call's record
+    dividing_headers: Sequence[str] = ()
 
 
 class _Page:

@@ -85,6 +85,16 @@ def find_library(name: str, call: Call, folder: str, root: str) -> str | None:
     return None
 
 
+def undefined_thread_calls(library: str) -> list[str]:
+    """The functions named cudaThread... that a shared library uses. The names of its symbols lie near its start."""
+    with contextlib.suppress(OSError), open(library, "rb") as file:
+        if re.search(b"\0cudaThread(?!Exchange)", file.read(_MOST_TEXT)):
+            from ..binary.dynamic import symbols_of  # few links get here
+
+            return sorted(name.decode() for name in symbols_of(library).needed if name.startswith(b"cudaThread"))
+    return []
+
+
 def project_defaults(paths: Iterable[str]) -> list[Target]:
     """The `a` and `f` defaults of the projects that hold these files. `run` cannot see a source that pip fetches."""
     folders = set()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Collection, Sequence
@@ -16,11 +17,13 @@ from ..process import relay
 from ..process.relay import Attempt
 from . import files, paths, records
 from .records import Record
-from .setting import CCBIN, HEADERS, Context
+from .setting import CCBIN, Context
 
 if TYPE_CHECKING:
     from ..failures.failure import Failure
     from ..failures.repair import Repair
+
+_WITHOUT_THREAD_CALLS = (13, 0)
 
 
 class Job:
@@ -35,7 +38,9 @@ class Job:
         self.setting = context.setting
         self.folder = _current_folder()
         self.cleanup = ExitStack()
+        self._run_paths: list[str] = []  # that archsel has added
         self.repairs: list[Repair] = []
+        self.unplaced: Sequence[str] = ()  # the trouble and advice of a header that no repair could add
 
     def call(self) -> Call:
         """The call as it now stands."""
@@ -56,13 +61,27 @@ class Job:
         root, call = self.context.root, self.call()
         if self.setting.intercept and (others := paths.other_toolkits(call, root)):
             self.words = paths.redirected(self.words, others, root)
-            call = self.call()
-        if call.links:
-            folders = paths.run_paths(call, self.folder, root)
-            if libstdcxx := paths.libstdcxx_for_nccl(call, self.folder, root):
-                self.words = [*self.words, f"-L{os.path.dirname(libstdcxx)}"]
-                folders.append(os.path.dirname(os.path.realpath(libstdcxx)))
-            self.words = paths.with_run_paths(self.words, folders, call, self.is_nvcc)
+        self.add_run_paths()
+
+    def add_run_paths(self) -> None:
+        root, call = self.context.root, self.call()
+        if not call.links:
+            return
+        folders = paths.run_paths(call, self.folder, root)
+        if libstdcxx := paths.libstdcxx_for_nccl(call, self.folder, root):
+            self.words = [*self.words, f"-L{os.path.dirname(libstdcxx)}"]
+            folders.append(os.path.dirname(os.path.realpath(libstdcxx)))
+        new = [folder for folder in folders if folder not in self._run_paths]
+        self._run_paths += new
+        self.words = paths.with_run_paths(self.words, new, call, self.is_nvcc)
+
+    def first_target_flags(self) -> list[str]:
+        """The flags for its first architecture alone."""
+        return []
+
+    def ccbin_flags(self) -> list[str]:
+        """The flags that name its host compiler."""
+        return []
 
     def stop_if_torch_differs(self) -> None:
         """End a compile that would mix torch with a CUDA of another major version."""
@@ -80,63 +99,67 @@ class Job:
         sys.exit(1)
 
     def settle(self, first: Attempt | None = None) -> Attempt:
-        """Make the call until it succeeds or no repair is left. The last attempt alone is shown, and returned."""
+        """Make the call until it succeeds or no repair is left. One attempt alone is shown, and returned."""
         call = self.call()
         may_repair = self.setting.repairs and call.can_be_repeated
 
         def attempt() -> Attempt:
             return relay.run([self.compiler, *self.words], may_repair, may_repair and call.prints_its_result)
 
-        last = first or attempt()
+        last = shown = first or attempt()
         while may_repair and last.status > 0 and not last.was_interrupted and self.repair(last):
+            self.stop_if_torch_differs()
             last = attempt()
-        last.show()
-        if not self.context.is_in_a_run and not last.status:
+            if last.status <= 0 or self._got_further(shown, last):
+                shown = last
+        if may_repair and not last.status and (lacking := self._removed_symbols(call)) and self.repair(lacking):
+            shown = attempt()
+        shown.show()
+        if not self.context.is_in_a_run and not shown.status:
             for repair in self.repairs:
                 print(f"archsel: repaired {self._record().name}: {repair.trouble}", file=sys.stderr)
-        return last
+        return shown
 
     def repair(self, failed: Attempt) -> bool:
         """Change the call so that it may get past this failure. False if there is nothing left to try."""
-        from ..failures.repair import Site  # a call that succeeds need not load these
-        from ..failures.repairs import next_repairs
+        from .mending import mend
 
-        call = self.call()
-        site = Site(
-            toolkit=self.context.root,
-            headers=HEADERS,
-            ccbin=self.ccbin,
-            folder=self.folder,
-            sources=call.sources,
-            includes=call.includes,
-            is_probe=call.is_probe(self.folder),
-            exists=os.path.exists,
-        )
-        repairs = next_repairs(self.failure(failed), site, self.repairs)
-        for repair in repairs:
-            self.remove(repair.removed)
-            self.words += repair.added
-        self.repairs += repairs
-        return bool(repairs)
+        return mend(self, failed)
 
     def failure(self, failed: Attempt) -> Failure:
-        from ..failures.failure import Failure, without_colours
+        from .mending import failure_of
 
-        stderr = without_colours(failed.said())
-        return Failure(stderr, self.call().words, self.setting.toolkit.release, os.environ, self.is_nvcc)
+        return failure_of(self, failed)
+
+    def _got_further(self, earlier: Attempt, later: Attempt) -> bool:
+        from .mending import got_further
+
+        return got_further(self, earlier, later)
+
+    def _removed_symbols(self, call: Call) -> Attempt | None:
+        """What the linker would have said of a shared library that calls cudaThreadSynchronize or its kin."""
+        if not call.links or not call.has("shared") or self.setting.toolkit.release < _WITHOUT_THREAD_CALLS:
+            return None
+        if not self._record().runtime_cuda or not (names := files.undefined_thread_calls(call.outputs[0])):
+            return None
+        return Attempt(1, io.BytesIO("".join(f"undefined symbol: {name}\n" for name in names).encode()))
 
     def record(self, last: Attempt) -> Record:
-        return self._record()._replace(
-            status=last.status,
-            stderr=self.failure(last).said if last.status else "",
-            repairs=[(repair.trouble, repair.advice) for repair in self.repairs],
-        )
+        record = self._record()._replace(status=last.status, unplaced=self.unplaced)
+        if last.status:
+            return record._replace(stderr=self.failure(last).said)
+        if any(repair.raised for repair in self.repairs):
+            from .mending import dividing_headers
 
-    def temporary(self, text: str) -> str:
+            had = next(repair.raised[0] for repair in self.repairs if repair.raised)
+            record = record._replace(dividing_headers=dividing_headers(self), asked_standard=had)
+        return record._replace(repairs=[(repair.trouble, repair.advice) for repair in self.repairs])
+
+    def temporary(self, text: str, ending: str = "") -> str:
         """Write a file that lasts as long as this job, and return its path."""
         import tempfile  # slow to import, and few calls need it
 
-        file = self.cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="archsel-"))  # noqa: SIM115
+        file = self.cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="archsel-", suffix=ending))  # noqa: SIM115
         file.write(os.fsencode(text))
         file.flush()
         return file.name

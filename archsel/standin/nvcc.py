@@ -48,6 +48,12 @@ class NvccJob(Job):
             self.remove(CCBIN_FLAGS)
             self.words[:0] = ["-ccbin", self.ccbin]
 
+    def first_target_flags(self) -> list[str]:
+        return list(replacing([ptx(target.virtual) for target in self.change.targets[:1]]).added)
+
+    def ccbin_flags(self) -> list[str]:
+        return [f"-ccbin={compiler}" for compiler in self.call().values(*CCBIN_FLAGS)[-1:]]
+
     def apply(self, change: Change) -> None:
         self.remove(change.removed)
         self.words[:0] = change.added

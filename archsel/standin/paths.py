@@ -10,8 +10,10 @@ from ..calls.call import Call
 from ..cuda.libraries import LOADED_BY_TORCH, NCCLS_RUNTIME, SHARED
 from ..host.loader import cached_libraries, system_folders
 from .files import linked_files
+from .setting import HEADERS
 
 _PART = r"(?:/targets/[^/]+)?/(?P<part>include|lib64|lib)(?=/|$|[,:\"'])"
+_OF_A_LIBRARY = r"/(?:site|dist)-packages/|/torch/include/|/include/(?:c\+\+|cccl|python3[.\w]+)/|/sysroot/usr/"
 _UNFIT_FOR_A_RUN_PATH = r"""[:,$"'`\\\n]"""  # the loader or nvcc would split at these, or expand them
 
 
@@ -30,6 +32,13 @@ def _is_another(folder: str, root: str) -> bool:
     theirs, ours = (os.path.realpath(f"{top}/include/cuda_runtime.h") for top in (folder, root))
     is_toolkit = os.path.isdir(f"{folder}/nvvm") and not os.path.exists(f"{folder}/conda-meta")
     return is_toolkit and os.path.exists(theirs) and theirs != ours
+
+
+def is_of_a_library(header: str, root: str) -> bool:
+    """Whether this real path is a header of the system's, the toolkit's, torch's or archsel's."""
+    toolkits = os.path.dirname(os.path.realpath(f"{root}/include/cuda_runtime.h"))
+    folders = (toolkits, os.path.realpath(root), os.path.realpath(HEADERS), "/usr/include", "/usr/lib")
+    return header.startswith(tuple(f"{folder}/" for folder in folders)) or bool(re.search(_OF_A_LIBRARY, header))
 
 
 def redirected(words: Sequence[str], others: Sequence[str], root: str) -> list[str]:

@@ -39,6 +39,9 @@ class Record(NamedTuple):
     before: Sequence[Target] = ()
     after: Sequence[Target] = ()
     repairs: Sequence[Sequence[str]] = ()  # each one's trouble and advice
+    unplaced: Sequence[str] = ()  # the trouble and advice of a header that no repair could add
+    asked_standard: int = 0  # the year of the C++ standard that it named, if a repair raised that
+    dividing_headers: Sequence[str] = ()  # the project's own, which read differently for that
     status: int = 0
     stderr: str = ""  # if it failed
     needed_cuda: int | None = None  # that torch's major version, if archsel stopped the call for using another

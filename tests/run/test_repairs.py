@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from building import advice, follow
+from building import advice, errors, follow
 from support import ARCHSEL, NVCC, cli, dumped, eventually, launcher, run, toolkit_of, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="run needs Linux")]
@@ -39,6 +39,16 @@ def failing(line, *options):
         ("#include <cub/util_type.cuh>", "nvcc -std=c++11 -c k.cu", "-std=c++11 is too old"),
         ("#include <cub/util_type.cuh>", "nvcc -Xcompiler -std=c++11 -c k.cu", "-std=c++11 is too old"),
         ("#include <cub/util_type.cuh>", "echo -std=c++11 > o; nvcc -optf o -c k.cu", "-std=c++11 is too old"),
+        ("#include <tuple>\nstd::array<int, 2> a{1, 2};", "g++ -c k.cpp", "<array>"),
+        ("#include <iostream>\nvoid f() { std::stringstream s; }", "g++ -c k.cpp", "<sstream>"),
+        ("#include <iostream>\nvoid f() { std::ofstream s; }", "nvcc -c k.cu", "<fstream>"),
+        ("#include <vector>\nusing namespace std;\nvoid f(int* x) { sort(x, x); }", "g++ -c k.cpp", "<algorithm>"),
+        ("#include <vector>\nusing namespace std;\nmap<int, int> m;", "nvcc -c k.cu", "<map>"),
+        ("std::bitset<3> only_gcc_knows;", "g++ -c k.cpp", "<bitset>"),
+        ("uint8_t x; int most = INT_MAX;", "cp k.cpp k.c; gcc -c k.c", "<stdint.h>"),
+        ("#include <cuda.h>", "g++ -c k.cpp", "the toolkit's include"),
+        ("#include <cuda_runtime.h>\nint main() { return cudaFree(0); }", "g++ k.cpp", "CUDA's runtime"),
+        ("int main() { delete new int; }", "nvcc -c k.cu && gcc k.o", "libstdc++"),
         (MAIN, "nvcc -std=c++0x -c k.cu", "unknown to nvcc"),
         (MAIN, "nvcc -ccbin /usr/bin/g++-4 -c k.cu", "-ccbin g++-4"),
         ("#include <vector_types.h>\ndouble4 x;", "g++ -Werror -I$CUDA_HOME/include -c k.cpp", "-Werror"),
@@ -120,9 +130,30 @@ def test_a_relative_include_in_a_path_with_spaces():
 @pytest.mark.parametrize("compiler", ["g++", "nvcc"])
 def test_a_projects_own_mistake_is_shown_once(compiler):
     write("k.cpp", "float most = FLT_MAX;\nint x = mistake;\n")
-    own, _, cause = shell(f"{compiler} -c k.cpp", expect=1).partition("error[unknown-cause]: ")
+    own, _, cause = shell(f"{compiler} -c k.cpp", expect=1).partition("error[source-error]: ")
     assert (own.count("error:"), "FLT_MAX" in own) == (1, False)
-    assert cause.startswith("k.cpp:2:")
+    assert cause == "k.cpp:2: the mistake is in the project's own source\n"
+
+
+def test_a_repair_that_is_beside_the_point_does_not_change_the_message():
+    write("k.cpp", "#include <vector>\nusing namespace std;\nint x = count;\n")
+    assert run("g++", "-c", "k.cpp", expect=1).stderr in shell("g++ -c k.cpp", expect=1)
+
+
+@pytest.mark.parametrize(
+    ("source", "flags"),
+    [
+        ("enum class State { Running }; State s = State::Killed;", ""),
+        ('int x = typo; const char* s = "cc1plus: out of memory: No space left on device";', ""),
+        ("int x = typo;", "-I/opt/cuda/include"),
+        ("int x = typo; // cub::Max, cudaBindTexture, unsupported GNU version! bfloat16", ""),
+        ("struct Own {}; int x = Own().clockRate;", ""),
+    ],
+)
+@pytest.mark.parametrize("compiler", ["g++", "nvcc -x cu"])
+def test_a_mistake_that_looks_like_a_cause(source, flags, compiler):
+    write("k.cpp", source)
+    assert errors(failing(f"{compiler} {flags} -c k.cpp", "--no-intercept")) == ["source-error"]
 
 
 def test_a_projects_own_deprecation_stays_an_error():
@@ -180,7 +211,10 @@ def test_a_huge_log(fake):
 
 def test_ctrl_c_ends_the_attempts(fake):
     error = "k.cpp:1:1: error: 'FLT_MAX' is unknown"
-    fake("g++", f'case $* in *cfloat*) touch second; sleep 600;; esac; echo "{error}" >&2; exit 1')
+    fake(
+        "g++",
+        f'case $* in *-dD*) echo "# 1"; exit;; *preludes*) touch second; sleep 600;; esac; echo "{error}" >&2; exit 1',
+    )
     heeding = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     command = [*ARCHSEL, "run", "--spec", "8.0", "g++", "-c", "k.cpp"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heeding) as build:
@@ -194,8 +228,7 @@ def test_ctrl_c_ends_the_attempts(fake):
     [
         ("int f(cudaDeviceProp p) { return p.clockRate; }", "nvcc -x cu", "--cuda 12 --download"),
         ("#include <cuda_runtime.h>\nint f(const cudaDeviceProp& p) { return p.computeMode; }", "g++", "--cuda 12 "),
-        ("#include <cuda.h>\nvoid f(CUcontext* c) { cuCtxCreate(c, 0, 0); }", "g++", "--cuda 12 "),
-        ("#include <cub/thread/thread_operators.cuh>\ncub::Max m;", "nvcc -x cu", "--cuda 12 "),
+        ("#include <cub/device/device_spmv.cuh>", "nvcc -x cu", "--cuda 12 "),
         ("texture<float> t;", "nvcc -x cu", "Toolkit Archive"),
         ("#include <cub/device/device_topk.cuh>", "nvcc -x cu", "does not have yet"),
         ("__global__ void k(int* x) { *x = __shfl_down(*x, 1); }", "nvcc -x cu", "'8.0(6.0)' --cuda 12 "),
@@ -213,6 +246,13 @@ def test_a_killed_compiler(fake):
     said = cli("run", "--spec", "8.0", "make", "-j", "64", expect=2).stderr
     assert "out-of-memory" in said and advice(said)[0][-2:] == ["make", "-j1"]
     follow(said)
+
+
+def test_the_remedy_for_memory_beats_the_commands_own_count_and_then_ends(fake):
+    fake("g++", 'echo "jobs=$MAX_JOBS" >&2; kill -9 $$')
+    said = failing("MAX_JOBS=8 g++ -c k.cpp")
+    again = follow(said, expect=None)
+    assert "jobs=1" in again and "out-of-memory" in again and not advice(again)
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,22 @@
-"""A `-ccbin` that is missing or refused | a host compiler that nvcc accepts"""
+"""A `-ccbin` that is missing or refused | a host compiler that nvcc accepts, if it is for the same CPU"""
 
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator
 
-from ..causes import CCBIN_FLAG, blames_host_compiler
+from ..causes import blames_host_compiler, cpu_in, named_ccbin
 from ..failure import Failure
 from ..repair import Repair, Site
 
 
 def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
-    named = re.findall(rf"{CCBIN_FLAG}[=\s]+(\S+)", " ".join(failure.words))
-    if failure.is_nvcc and named and named[-1] != site.ccbin and blames_host_compiler(failure):
-        added = ("-ccbin", site.ccbin) if site.ccbin else ()
-        trouble = f"-ccbin {posixpath.basename(named[-1].rstrip('/'))} is missing or refused"
-        yield Repair(trouble, "leave the host compiler to the user", added, ("ccbin", "compiler-bindir"))
+    named = named_ccbin(failure)
+    if not failure.is_nvcc or not named or named == site.ccbin or not blames_host_compiler(failure):
+        return
+    meant = site.cpu_of(named) or cpu_in(" ".join([named, *site.call.values("target-dir", "target-directory")]))
+    if meant and meant != site.cpu_of(site.ccbin or "gcc"):
+        return
+    added = ("-ccbin", site.ccbin) if site.ccbin else ()
+    trouble = f"-ccbin {posixpath.basename(named.rstrip('/'))} is missing or refused"
+    yield Repair(trouble, "leave the host compiler to the user", added, ("ccbin", "compiler-bindir"))

@@ -32,5 +32,8 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
     advice = "use C10_CUDA_CHECK, at::ceil_div and ATen/cuda/CUDAContext.h"
     if (header := failure.missing_header) and site.exists(f"{site.headers}/thc/{header}"):
         yield Repair("torch has removed TH and THC", advice, (f"-I{site.headers}/thc",))
-    elif any(map(failure.about, _THC_NAMES.split())):  # these used to come in through other headers
-        yield Repair("torch has removed TH and THC", advice, ("-include", f"{site.headers}/thc/THC/THC.h"))
+    elif uses := list(filter(None, map(failure.about, _THC_NAMES.split()))):  # other headers used to bring these
+        whole = f'"{site.headers}/thc/THC/THC.h"'
+        yield Repair(
+            "torch has removed TH and THC", advice, header=whole, needed_at=min(uses, key=failure.errors.index)
+        )

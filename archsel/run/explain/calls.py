@@ -13,17 +13,17 @@ from ...calls.nvcc import NvccCall
 from ...cuda.libraries import LIBRARIES, library_of
 from ...cuda.targets import dotted, version_text
 from ...diagnostics import Diagnostic, Place, Way, failure
-from ...failures import causes
+from ...failures import causes, successors
 from ...failures.eras import Era, era_of
 from ...failures.failure import Error, Failure
 from ...failures.repairs.driver_stub import OF_THE_DRIVER
-from ...standin import files, setting
+from ...standin import files, paths, setting
 from ...standin.records import Record
 from ...text import listed
 from ..build import Build
 from . import project, python, remedies
 
-_WITH_WARPS = Era("", last=(12, 9))  # the toolkits that have compute_60
+_WITH_WARPS = Era(last=(12, 9))  # the toolkits that have compute_60
 
 
 class FailedCall(NamedTuple):
@@ -36,7 +36,21 @@ class FailedCall(NamedTuple):
         call = (NvccCall if record.is_nvcc else GccCall).read(record.argv, files.read_text)
         used = setting.of_tree(record.root)
         release = used.toolkit.release if used else build.goal.toolkit.release
-        return cls(build, record, Failure(record.stderr, call.words, release, os.environ, record.is_nvcc))
+
+        def read_file(path: str) -> str:
+            return files.read_text(os.path.join(record.folder, path))
+
+        return cls(build, record, Failure(record.stderr, call.words, release, os.environ, record.is_nvcc, read_file))
+
+    @property
+    def own_mistake(self) -> Error | None:
+        """The first error, if the project's own source alone is at fault."""
+
+        def is_of_a_library(path: str) -> bool:
+            return paths.is_of_a_library(os.path.realpath(os.path.join(self.record.folder, path)), self.record.root)
+
+        is_judged = not self.record.is_probe and not self.failure.missing_header
+        return causes.own_mistake(self.failure, is_of_a_library) if is_judged else None
 
     def place(self, error: Error) -> Place:
         return Place(self.build.survey.shown(os.path.join(self.record.folder, error.file)), error.line)
@@ -85,12 +99,14 @@ def missing_library(call: FailedCall) -> Iterator[Diagnostic]:
 
 
 def host_call_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
-    if call.record.foreign and not call.record.is_nvcc:
+    fault = call.failure
+    lacking = [fault.missing_header, *(f"-l{name}" for name in fault.missing_libraries), *fault.undefined_symbols]
+    if call.record.foreign and not call.record.is_nvcc and any(map(causes.is_of_cuda, lacking)):
         yield project.absolute_path(call.build, call.record.foreign[0])
 
 
 def headers_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
-    if any(map(os.path.exists, call.record.foreign)):
+    if any(map(os.path.exists, call.record.foreign)) and not call.own_mistake:
         yield project.absolute_path(call.build, call.record.foreign[0])
 
 
@@ -98,16 +114,31 @@ def name_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
     release = call.failure.release
     if not release or not (uses := era_of(call.failure)):
         return
-    both = Era("", max(use.era.first for use in uses), min(use.era.last for use in uses))
-    what = f"the source uses {listed(dict.fromkeys(use.name for use in uses), 3)}, which CUDA {version_text(release)}"
-    edits = [f"change the source to use {use.era.instead}" for use in uses[:1] if use.era.instead]
-    remedy = remedies.with_toolkit(call.build, call.build.request, both, "build with a toolkit that has it")
-    ways: list[Way] = [remedy, *edits]
+    both = Era(max(use.era.first for use in uses), min(use.era.last for use in uses))
+    what = f"the source uses {listed((use.shown for use in uses), 3)}, which CUDA {version_text(release)}"
+    edits = [f"change the source to use {use.instead}" for use in uses[:1] if use.instead]
+    request = call.build.request
+    ways: list[Way] = [remedies.with_toolkit(call.build, request, both, "build with a toolkit that has it"), *edits]
+    if request.no_repair and all(use.name in successors.SUPPLIED for use in uses):
+        ways.insert(0, request._replace(no_repair=False).remedy("allow repairs"))
     if release > uses[0].era.last:
         cause = failure("removed-api", f"{what} no longer has", ways)
     else:
         cause = failure("newer-api", f"{what} does not have yet", ways)
-    yield cause.at(call.place(uses[0].error))
+    yield cause.at(call.place(uses[0].error)) if uses[0].error else cause
+
+
+def unplaced_header(call: FailedCall) -> Iterator[Diagnostic]:
+    if call.record.unplaced:
+        trouble, advice = call.record.unplaced
+        message = f"{trouble}, and no repair serves all of this call's sources, whose #defines differ"
+        yield failure("compile-failed", message, ["compile them one by one", advice])
+
+
+def own_mistake(call: FailedCall) -> Iterator[Diagnostic]:
+    """The compiler has said what it is, so this only says whose."""
+    if (error := call.own_mistake) and not call.build.request.no_repair:
+        yield failure("source-error", "the mistake is in the project's own source").at(call.place(error))
 
 
 def warp_function_without_sync(call: FailedCall) -> Iterator[Diagnostic]:

@@ -20,6 +20,11 @@ from . import remedies
 _NO_ISOLATION = "--no-build-isolation"
 _BUILDING = ("install", "wheel", "sync", "build", "add")
 _PACKAGE_OF = {"pkg_resources": "setuptools<81", "distutils": "setuptools", "yaml": "pyyaml", "cv2": "opencv-python"}
+_GONE_FROM_TORCH = {
+    "torch.utils.ffi": "port the extension to torch.utils.cpp_extension, or look for a fork that has",
+    "torch._six": "import those names from Python's own modules",
+    "torch.legacy": "port that code to torch.nn",
+}
 # The last is for a property that the hook does not make up.
 _NEEDS_A_GPU = "no NVIDIA driver|No CUDA GPUs|system is too old|nvidia-smi|SimpleNamespace' object has no"
 
@@ -50,6 +55,16 @@ def torch_without_cuda(build: Build) -> Iterator[Diagnostic]:
     elif ended and build.torch and not build.torch.cuda and "cuda" in ended.message.lower():
         message = f"{_script(ended, build)} needs CUDA, and torch {build.torch.version} was built without it"
         yield _at(failure("no-torch", message, help), ended, build)
+
+
+def gone_from_torch(build: Build) -> Iterator[Diagnostic]:
+    """Some releases keep torch.utils.ffi as a module that only raises."""
+    if not (ended := build.events.failure):
+        return
+    module = "torch.utils.ffi" if ended.message.startswith("torch.utils.ffi is deprecated") else ended.module
+    if help := _GONE_FROM_TORCH.get(module):
+        message = f"{_script(ended, build)} imports {module}, which torch has removed"
+        yield _at(failure("removed-api", message, help), ended, build)
 
 
 def missing_module(build: Build) -> Iterator[Diagnostic]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...cuda import catalog
 from ...cuda.targets import Toolkit, version_text
-from ...diagnostics import Remedy
+from ...diagnostics import Remedy, Way
 from ...failures.eras import Era
 from ...host.folders import data, standin_root
 from ...plan import choice
@@ -23,6 +23,10 @@ from ..survey.project import Survey
 
 if TYPE_CHECKING:
     from ..build import Build
+
+_JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
+_COUNT = r"(?:[0-9]+|\$\(nproc\))"
+_START, _END = r"(?<![^\s\0])", r"(?![^\s\0])"  # of a word
 
 
 def cmake_folders(build: Build) -> list[CMakeFolder]:
@@ -86,7 +90,9 @@ def with_toolkit(build: Build, request: Request, era: Era, sentence: str) -> Rem
 
     needs = build.goal.toolchain.needs._replace(version=None, source=and_the_source)
     if obstacle := choice.obstacle(needs):
-        return obstacle
+        named = [flag for flag, value in (("--cuda", request.cuda), ("--nvcc", request.nvcc)) if value]
+        dropping = f"; then leave out {' and '.join(named)}, which would overrule it" if named else ""
+        return obstacle._replace(sentence=obstacle.sentence + dropping)
     fitting = choice.fetchable(needs)
     is_whole_major = all(era.has(release) for release in catalog.RELEASES if release[0] == fitting[0][0])
     version = str(fitting[0][0]) if is_whole_major else version_text(fitting[0])
@@ -94,7 +100,7 @@ def with_toolkit(build: Build, request: Request, era: Era, sentence: str) -> Rem
 
 
 def with_torchs_major(build: Build, major: int) -> Remedy:
-    return with_toolkit(build, build.request, Era("", (major, 0), (major, 99)), "use torch's CUDA")
+    return with_toolkit(build, build.request, Era((major, 0), (major, 99)), "use torch's CUDA")
 
 
 def without_the_hint(build: Build) -> list[Remedy]:
@@ -125,13 +131,18 @@ def with_a_fetched_toolkit(build: Build) -> Remedy:
     return anew(build, request, "fetch a whole toolkit, and use it", [install])
 
 
-def with_one_job(build: Build) -> Remedy:
-    # The words are joined, since the number may be one of its own.
-    jobs = r"(?<![^\s\0])(?:-j|--jobs|--parallel)(?:[= \0]?(?:[0-9]+|\$\(nproc\)))?(?![^\s\0])"
-    command = re.sub(jobs, "-j1", "\0".join(build.request.command)).split("\0")
+def with_one_job(build: Build) -> list[Way]:
+    # The words are joined, since a number may be one of its own, and the command may be a line for a shell.
+    line = "\0".join(build.request.command)
+    line = re.sub(rf"{_START}(?:-j|--jobs|--parallel)(?:[= \0]?{_COUNT})?{_END}", "-j1", line)
+    line = re.sub(rf"{_START}({'|'.join(_JOB_VARIABLES)})={_COUNT}(?![\w(])", r"\1=1", line)
+    command = line.split("\0")
     # Within the command, so that a later remedy keeps them.
-    request = build.request._replace(command=["env", "MAX_JOBS=1", "CMAKE_BUILD_PARALLEL_LEVEL=1", *command])
-    return request.remedy("run fewer jobs at once")
+    if unset := [f"{name}=1" for name in _JOB_VARIABLES if f"{name}=1" not in command]:
+        command = ["env", *unset, *command]
+    if command == list(build.request.command):
+        return ["one job alone needs more memory than is free, so add swap, or build on a larger machine"]
+    return [build.request._replace(command=command).remedy("run fewer jobs at once")]
 
 
 def _fetching(build: Build, request: Request) -> Request:

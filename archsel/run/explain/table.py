@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...diagnostics import Diagnostic, failure
+from ...diagnostics import Diagnostic, Remedy, failure
 from ...failures.causes import IN_MESSAGES, InMessage
 from ..build import Build
 from . import calls, project, python
@@ -89,6 +89,21 @@ CAUSES = (
         calls.missing_dependency,
     ),
     Cause(
+        "compile-failed",
+        "one call compiles sources with different `#define`s, so no added header serves them all",
+        "compiling them one by one",
+        calls.unplaced_header,
+    ),
+    Cause(
+        "source-error", "a mistake in the project's own source", "none: the compiler has shown it", calls.own_mistake
+    ),
+    Cause(
+        "removed-api",
+        "a build script imports a part of torch that is gone, such as `torch.utils.ffi`",
+        "none: it needs a port",
+        in_build=python.gone_from_torch,
+    ),
+    Cause(
         "no-torch build-isolation",
         "a build script finds no torch, or one without CUDA",
         "installing a CUDA build",
@@ -146,7 +161,15 @@ def causes(build: Build) -> list[Diagnostic]:
     for call in failed or probes:
         if cause := next(_in_call(call), None):
             found.setdefault(cause.code + cause.help, cause)
-    return list(found.values())[:_MOST_CAUSES] or [next(_in_build(build, failed, probes))]
+    told = list(found.values())[:_MOST_CAUSES] or [next(_in_build(build, failed, probes))]
+    return [_without_circles(cause, build) for cause in told]
+
+
+def _without_circles(cause: Diagnostic, build: Build) -> Diagnostic:
+    """The cause without a remedy that is the very command which has just failed."""
+    same = (tuple(build.request.words),)
+    ways = [way for way in cause.ways if not isinstance(way, Remedy) or way.commands != same or way.variables]
+    return cause._replace(ways=tuple(ways))
 
 
 def _in_call(call: FailedCall) -> Iterator[Diagnostic]:

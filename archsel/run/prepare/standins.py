@@ -126,7 +126,7 @@ def _setting(goal: Goal, request: Request, survey: Survey) -> Setting:
     # A wrapper leads to the toolkit itself, and not to the folder of links that has torch's libraries too.
     has_more = is_wrapper and installed.libraries != installed.own_libraries
     for_lists = goal.wanted.with_forms(survey.specific_defaults, goal.toolkit)
-    headers = sorted(Path(setting.HEADERS).rglob("*.h"))
+    headers = sorted(path for path in Path(setting.HEADERS).rglob("*.*") if path.is_file())
     return Setting(
         toolkit=goal.toolkit._replace(nvcc=nvcc if is_wrapper else program),
         program=program,

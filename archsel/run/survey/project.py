@@ -84,7 +84,7 @@ class Survey:
             return any(re.search(_FINDS_TORCH, text) for text in texts)
         if not self.sees_all or any("torch" in text.lower() for text in texts):
             return True
-        return any("torch" in text for text in buildfiles.read_some(self._source_tree.python_files).values())
+        return any("torch" in text for text in buildfiles.read_some(self.source_tree.python_files).values())
 
     @property
     def has_a_setup_script(self) -> bool:
@@ -98,7 +98,7 @@ class Survey:
     @cached_property
     def sources(self) -> sources.Findings:
         """What the C, C++ and CUDA files use."""
-        found = self._source_tree
+        found = self.source_tree
         named = [path for path in self._named_files if path.rpartition(".")[2] in tree.SOURCE_ENDINGS]
         paths = [*found.cuda_sources, *found.other_sources]
         if not self.is_native:  # a script may compile any of them
@@ -110,7 +110,7 @@ class Survey:
     @cached_property
     def sees_all(self) -> bool:
         """Whether all that the command builds seems to be among the files that were read."""
-        if not self.sources.use_cuda or self.sources.is_cut or self._source_tree.is_cut:
+        if not self.sources.use_cuda or self.sources.is_cut or self.source_tree.is_cut:
             return False
         return not any(installs.may_build_a_remote_source(step) or self._is_opaque(step) for step in self.steps)
 
@@ -146,7 +146,7 @@ class Survey:
         named = [path for path in self._named_files if buildfiles.drives_a_build(path)]
         makefiles = [path for step in self.steps if step.tool == Tool.MAKE for path in _makefiles_of(step)]
         tops = [f"{folder}/CMakeLists.txt" for folder in self._cmake_sources()]
-        found = [] if self._only_compiles else self._source_tree.build_files
+        found = [] if self._only_compiles else self.source_tree.build_files
         return buildfiles.read([*named, *makefiles, *tops], [path for path in found if "/CMakeFiles/" not in path])
 
     def lines(self, *clues: str) -> Iterator[tuple[Place | None, str]]:
@@ -182,7 +182,7 @@ class Survey:
         return list(filter(os.path.isfile, _distinct(paths)))
 
     @cached_property
-    def _source_tree(self) -> tree.Tree:
+    def source_tree(self) -> tree.Tree:
         """The folders of the command, with those in which CMake and Meson find their sources."""
         of_meson = (step.folder for step in self.steps if step.tool == Tool.MESON)
         more = [folder for folder in (*self._cmake_sources(), *of_meson) if _is_a_project(folder)]

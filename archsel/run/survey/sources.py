@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...cuda.libraries import library_of
-from ...failures.eras import ERAS, OLD_CONTEXT, TEXTURE_REFERENCES, Era
+from ...failures import eras, successors
+from ...failures.eras import TEXTURE_REFERENCES, Era
 from .buildfiles import MOST_BYTES, start_of
 
 MOST_FILES = 4_000
@@ -21,7 +22,8 @@ _NOT_BUILT = re.compile(
     re.IGNORECASE,
 )
 _SEARCHES_THE_TREE = r"(?i)GLOB_RECURSE|\*/|\bfind [.$\w]|rwildcard"
-_ERA_OF = {name: era for era in ERAS for name in era.names.split() if era != OLD_CONTEXT}
+# What a repair supplies is no reason for another toolkit.
+_ERA_OF = {name: era for name, era in eras.by_name().items() if name not in successors.SUPPLIED}
 _MEMBERS = [name.partition("::")[2] for name in _ERA_OF if name.startswith("cudaDeviceProp::")]
 
 # Each starts with fixed text, which `re` finds many times faster than a class or a choice.
@@ -30,7 +32,6 @@ _NAMES = (re.compile(r"cu(?:b::|da::|da|[A-Z])\w+"), re.compile(r"thrust::\w+"))
 _DEFINED = re.compile(r"define[ \t]+(cu\w+)")
 _MEMBER = re.compile(rf"(?:\.|->)\s*({'|'.join(_MEMBERS)})\b")
 _TEXTURE_REFERENCE = re.compile(r"texture\s*<[^;<>]{0,200}>\s*\w+\s*;")
-_THREE_ARGUMENTS = re.compile(r"cuCtxCreate\s*\([^,;]*,[^,;]*,[^,;]*;")
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _CONDITIONAL = re.compile(r"(?m)^[ \t]*#[ \t]*(if|elif|else|endif)\w*((?:.*\\\n)*.*)")
@@ -126,9 +127,7 @@ def _eras(code: str, headers: set[str], may_have_properties: bool = False) -> It
     for name in sorted(names & _ERA_OF.keys()):
         yield _ERA_OF[name], name
     if _TEXTURE_REFERENCE.search(code):
-        yield TEXTURE_REFERENCES, "texture references"
-    if _THREE_ARGUMENTS.search(code):
-        yield OLD_CONTEXT, "cuCtxCreate with three arguments"
+        yield _ERA_OF[TEXTURE_REFERENCES], TEXTURE_REFERENCES
 
 
 def _parts(code: str) -> Iterator[tuple[list[str], str]]:

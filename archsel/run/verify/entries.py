@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 
+from ...failures import standards
+from ...standin.records import Record
 from ..build import Build
 from ..ledger import FAILED, Entry, Ledger, machines_key
 from .mixing import mixed_links
 from .results import Verdict
+from .standards import split_links
 
 
 def add(build: Build, settings: str, ledger: Ledger) -> None:
@@ -20,6 +23,7 @@ def add(build: Build, settings: str, ledger: Ledger) -> None:
         entry = Entry(identity.size, identity.mtime_ns, settings, build.key, is_refitted=build.is_refitted)
         if maker := makers.get(path):
             entry = entry._replace(cuda=maker.headers_cuda, torch=maker.torch, torch_version=maker.torch_version)
+            entry = _with_its_source(entry, maker, path)
         elif torch:
             entry = entry._replace(cuda=usual_cuda, torch=str(torch.folder), torch_version=torch.version)
         else:
@@ -28,8 +32,11 @@ def add(build: Build, settings: str, ledger: Ledger) -> None:
         for folder in build.survey.built_folders:
             if not path.startswith(f"{folder}/") or path not in build.tree.binaries:
                 ledger.add_elsewhere(folder, os.path.dirname(path))
-    for mixed in mixed_links(build, ledger):  # only the records show this, and they are soon gone
+    # Only the records show these, and they are soon gone.
+    for mixed in mixed_links(build, ledger):
         _change(build, mixed.output, ledger, FAILED)
+    for split in split_links(build, ledger):
+        _change(build, split.output, ledger, FAILED)
     ledger.save()
 
 
@@ -39,6 +46,17 @@ def add_verdict(build: Build, verdict: Verdict, ledger: Ledger) -> None:
         passed_for = FAILED if path in verdict.failed else machines_key(build.goal.machines)
         _change(build, path, ledger, passed_for, runs=path in verdict.running)
     ledger.save()
+
+
+def _with_its_source(entry: Entry, maker: Record, path: str) -> Entry:
+    if maker.links or len(maker.sources) != len(maker.outputs):
+        return entry
+    return entry._replace(
+        source=os.path.normpath(maker.sources[maker.outputs.index(path)]),
+        standard=standards.year_of(maker.argv),
+        asked_standard=maker.asked_standard,
+        dividing_headers=list(maker.dividing_headers),
+    )
 
 
 def _change(build: Build, path: str, ledger: Ledger, passed_for: str, runs: bool = False) -> None:

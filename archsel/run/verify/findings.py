@@ -20,6 +20,7 @@ from ..survey import hints
 from ..survey.command import Tool
 from ..survey.tree import MOST_ENTRIES
 from .mixing import MixedLink
+from .standards import SplitLink
 
 _MOST_FINDINGS = 5
 
@@ -58,6 +59,19 @@ def of_mixing(mixed: Sequence[MixedLink], build: Build) -> list[Diagnostic]:
         elif maker:
             help = remedies.for_a_cached_toolkit(build) or "build all its parts with one toolkit and one torch"
         found.append(failure("torch-mismatch" if each.is_of_torch else "mixed-toolkit", message, help))
+    return found
+
+
+def of_standards(split: Sequence[SplitLink], build: Build) -> list[Diagnostic]:
+    found = []
+    for each in split[:_MOST_FINDINGS]:
+        output, raised, other, header = map(
+            build.survey.shown, (each.output, each.raised.source, each.other.source, each.header)
+        )
+        year = each.raised.standard
+        message = f"{raised} needs C++{year}, and {other} has another standard; {header} tells the two apart, "
+        message += f"so the parts of {output} may disagree on its types"
+        found.append(failure("mixed-standard", message, f"give the whole project -std=c++{year}, and clean its build"))
     return found
 
 

@@ -23,6 +23,7 @@ from . import fallbacks, findings, installed, torches
 from .leftovers import results_left_over
 from .loads import Loads, fault_of
 from .mixing import mixed_links, mixed_without_a_record
+from .standards import split_links
 
 
 class Verdict(NamedTuple):
@@ -64,15 +65,18 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     up_to_date = [path for path, entry in old.current.items() if entry.runs and path not in build.written]
     shortfalls = built.shortfalls(files, machines, bool(up_to_date), _nvidias_targets(files, makers))
     mixed = [*mixed_links(build, ledger), *mixed_without_a_record(files, build)]
+    split = list(split_links(build, ledger))
     notes += findings.of_shortfalls(shortfalls, build, left_over)
     notes += findings.of_faults(faults, build)
     notes += findings.of_mixing(mixed, build)
+    notes += findings.of_standards(split, build)
     notes += fallbacks.findings(build, [*up_to_date, *(file.on_disk for file in files)])
     notes += fallbacks.swallowed_failures(build)
     notes += torches.findings(build, installs)
     if not notes:
         notes += findings.doubts(build, has_kernels=bool(files or up_to_date))
     failed = {*(each.file.on_disk for each in shortfalls), *faults, *(each.output for each in mixed)}
+    failed.update(each.output for each in split)
     return Verdict(notes, files, failed, _running(files, machines), len(up_to_date))
 
 

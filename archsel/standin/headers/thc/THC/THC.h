@@ -15,8 +15,19 @@
 struct THCState;
 
 namespace archsel_th {
+// torch has the first from 2.6 on, and the second before.
+template <class Context>
+auto start(Context& context, int) -> decltype(context.lazyInitDevice(at::kCUDA)) {
+  context.lazyInitDevice(at::kCUDA);
+}
+
+template <class Context>
+void start(Context& context, long) {
+  context.lazyInitCUDA();
+}
+
 inline THCState* started() {
-  at::globalContext().lazyInitDevice(at::kCUDA);
+  start(at::globalContext(), 0);
   return nullptr;
 }
 }  // namespace archsel_th

@@ -1,0 +1,98 @@
+"""Which header declares a name. gcc suggests few of these, and nvcc and clang none of C++'s."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from . import toolkit_table
+from .eras import sections
+
+_OF_C = {
+    "assert.h": "assert",
+    "ctype.h": "isalnum isalpha isdigit isspace tolower toupper",
+    "errno.h": "errno",
+    "float.h": "FLT_MAX FLT_MIN FLT_EPSILON DBL_MAX DBL_MIN DBL_EPSILON",
+    "inttypes.h": "PRId32 PRId64 PRIu32 PRIu64 PRIx64",
+    "limits.h": "INT_MAX INT_MIN UINT_MAX LONG_MAX LONG_MIN ULONG_MAX LLONG_MAX LLONG_MIN ULLONG_MAX CHAR_BIT",
+    "stdarg.h": "va_list va_start va_end",
+    "stddef.h": "size_t ptrdiff_t offsetof",
+    "stdint.h": """int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t intptr_t uintptr_t intmax_t
+        uintmax_t SIZE_MAX INT32_MAX INT32_MIN INT64_MAX INT64_MIN UINT8_MAX UINT16_MAX UINT32_MAX UINT64_MAX""",
+    "stdio.h": "printf fprintf sprintf snprintf puts fopen fflush stderr stdout FILE",
+    "stdlib.h": "malloc calloc realloc free abort exit getenv atoi atof rand srand EXIT_FAILURE EXIT_SUCCESS",
+    "string.h": "memcpy memset memcmp memmove strlen strcmp strncmp strcpy strncpy strcat strstr strerror",
+    "time.h": "clock_t time_t CLOCKS_PER_SEC",
+}
+_OF_POSIX = {
+    "sys/time.h": "gettimeofday",
+    "time.h": "clock_gettime nanosleep",
+    "unistd.h": "getopt getpid gethostname isatty sleep usleep unlink",
+}
+_OF_STD = {
+    "algorithm": """all_of any_of binary_search clamp copy_if copy_n count count_if fill find find_if for_each generate
+        is_sorted lower_bound max_element min_element none_of nth_element partial_sort remove_if replace reverse
+        shuffle sort stable_sort transform unique upper_bound""",
+    "array": "array",
+    "atomic": "atomic",
+    "chrono": "chrono",
+    "cmath": "sqrt pow exp log floor ceil fabs round isnan isinf isfinite",
+    "condition_variable": "condition_variable",
+    "deque": "deque",
+    "exception": "exception_ptr terminate",
+    "fstream": "fstream ifstream ofstream",
+    "functional": "function bind",
+    "iomanip": "setw setprecision setfill",
+    "iostream": "cin cout cerr endl",
+    "iterator": "back_inserter istream_iterator ostream_iterator",
+    "limits": "numeric_limits",
+    "list": "list",
+    "map": "map multimap",
+    "memory": "unique_ptr shared_ptr weak_ptr make_unique make_shared",
+    "mutex": "mutex lock_guard unique_lock once_flag call_once",
+    "numeric": "accumulate iota inner_product partial_sum",
+    "optional": "optional nullopt",
+    "queue": "queue priority_queue",
+    "random": "mt19937 random_device default_random_engine normal_distribution uniform_int_distribution "
+    "uniform_real_distribution",
+    "set": "set",
+    "sstream": "stringstream istringstream ostringstream",
+    "stdexcept": "runtime_error logic_error invalid_argument out_of_range",
+    "string": "string to_string stoi",
+    "string_view": "string_view",
+    "thread": "thread this_thread",
+    "tuple": "tuple tie make_tuple",
+    "unordered_map": "unordered_map",
+    "unordered_set": "unordered_set",
+    "utility": "exchange as_const",
+    "variant": "variant",
+    "vector": "vector",
+}
+# Several headers declare these, and the table has the first.
+_OF_THRUST = {
+    "thrust::get": "thrust/tuple.h",
+    "thrust::swap": "thrust/swap.h",
+    "thrust::seq": "thrust/execution_policy.h",
+}
+
+_MACROS = ("assert", "errno", "offsetof", "va_start", "va_end")  # which no namespace holds
+
+
+@cache
+def by_name() -> dict[str, str]:
+    """The header of each name, which has its namespace."""
+    found: dict[str, str] = {}
+    for header, names in (*_OF_C.items(), *_OF_POSIX.items()):
+        found |= dict.fromkeys(names.split(), header)
+    for header, names in _OF_C.items():
+        functions = [name for name in names.split() if name.islower() and name not in _MACROS]
+        found |= {f"std::{name}": for_cpp(header) for name in functions}
+    for header, names in _OF_STD.items():
+        found |= {f"std::{name}": header for name in names.split()}
+    for header, members in sections(toolkit_table.BY_HEADER):
+        found |= {f"{header.partition('/')[0]}::{name}": header for name in members}
+    return found | _OF_THRUST
+
+
+def for_cpp(header: str) -> str:
+    """The name that C++ has for a header of C's, as <cstdint> is for <stdint.h>."""
+    return f"c{header.removesuffix('.h')}" if header in _OF_C else header

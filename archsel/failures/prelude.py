@@ -1,0 +1,106 @@
+"""Writes the header that a repair forces on a call, so that it reads as if the source had included it.
+
+A forced header comes before the source's own `#define`s. So the prelude sets each macro that configures a library as
+the source has it when that library first reads it, includes the header, and puts the macros back.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .failure import Error
+
+
+class Library(NamedTuple):
+    settings: str  # a pattern for the macros that configure it
+    reader: str  # and for its files, of which the first to be included reads them
+
+
+_LIBRARIES = (
+    Library(r"NDEBUG", r"/assert\.h$"),
+    Library(
+        r"_\w+_SOURCE\w*|_FILE_OFFSET_BITS|_TIME_BITS|_REENTRANT|_THREAD_SAFE|__(?:STDC|USE|NO|STRICT)_\w+",
+        r"/features\.h$",
+    ),
+    Library(r"_(?:GLIBCXX|LIBCPP)_\w+", r"/include/(?:[\w-]+/)?c\+\+/"),
+    Library(r"CUDA_\w+|__CUDA_(?:NO|API)_\w+", r"/cuda(?:_runtime(?:_api)?)?\.h$"),
+    Library(r"_{0,2}CUDA_NO_(?:HALF|BFLOAT)\w*", r"/cuda_[bf]\w16\.h$"),
+    Library(r"THRUST_\w+", r"/thrust/detail/config"),
+    Library(r"CUB_\w+", r"/cub/(?:config|util_\w+)\.cuh$"),
+    Library(r"_?(?:CCCL|LIBCUDACXX)_\w+|NVTX_DISABLE", r"/cuda/(?:__cccl|std/detail/)"),
+    Library(r"(?:TORCH|C10|AT)_\w+|STRIP_ERROR_MESSAGES", r"/c10/macros/"),
+)
+_INCLUDE_GUARD = re.compile(r"_(?:H|HH|HPP|CUH|INCLUDED)_*$")
+_MARKER = re.compile(r'# ([0-9]+) "(.*)"')
+_DIRECTIVE = re.compile(r"#(define|undef) (\w+)")
+
+Settings = dict[str, str]  # each macro's last #define or #undef line
+
+
+def files_in(preprocessed: str) -> list[str]:
+    """The source and the headers that it includes, without the system's."""
+    markers = re.findall(r'(?m)^# [0-9]+ "([^<].*)"((?: [0-9])*)$', preprocessed)
+    systems = {path for path, flags in markers if "3" in flags and "1" in flags}
+    return [path for path in dict.fromkeys(path for path, _ in markers) if path not in systems]
+
+
+def settings_of(preprocessed: str, uses: Sequence[Error] = ()) -> Settings:
+    """The settings that a header would be read with, if the source included it just before the first of the uses."""
+    first_lines: dict[str, int] = {}
+    for use in sorted(uses, reverse=True):
+        first_lines[posixpath.normpath(use.file)] = use.line
+    macros: Settings = {}
+    settings: Settings = {}
+    unread = list(_LIBRARIES)
+    current, last_line = "", None
+    for file, number, line in _lines(preprocessed):
+        if file != current:
+            current, last_line = file, first_lines.get(posixpath.normpath(file))
+            for library in [library for library in unread if re.search(library.reader, file)]:
+                settings |= _chosen(library, macros)
+                unread.remove(library)
+        if last_line and number >= last_line:
+            break
+        if not file.startswith("<") and (directive := _DIRECTIVE.match(line)):
+            macros[directive[2]] = line
+    for library in unread:
+        settings |= _chosen(library, macros)
+    return settings
+
+
+def text(headers: Sequence[str], settings: Settings) -> str:
+    """The prelude for these headers, each as it stands after #include."""
+    lines = []
+    for name, directive in settings.items():
+        lines += [f'#pragma push_macro("{name}")', f"#undef {name}"]
+        if directive.startswith("#define"):
+            lines.append(directive)
+    lines += [f"#include {header}" for header in headers]
+    lines += [f'#pragma pop_macro("{name}")' for name in settings]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _lines(preprocessed: str) -> Iterator[tuple[str, int, str]]:
+    """Yield each line with its file and number. A file that is entered yields an empty line at once."""
+    file, number = "", 0
+    for line in preprocessed.split("\n"):
+        if marker := _MARKER.match(line):
+            file, number = marker[2], int(marker[1])
+            yield file, 0, ""
+        else:
+            yield file, number, line
+            number += 1
+
+
+def _chosen(library: Library, macros: Settings) -> Settings:
+    """The library's settings among the macros, and the other macros that their values name."""
+    chosen: Settings = {}
+    waiting = [name for name in macros if re.fullmatch(library.settings, name) and not _INCLUDE_GUARD.search(name)]
+    for name in waiting:
+        if name not in chosen and not macros[name].startswith(f"#define {name}("):
+            chosen[name] = macros[name]
+            waiting += [word for word in re.findall(r"\w+", macros[name])[2:] if word in macros]
+    return chosen

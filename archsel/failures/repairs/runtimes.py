@@ -1,0 +1,32 @@
+"""A link that lacks CUDA's runtime, the driver's library or libstdc++ | that library, last"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..eras import lacks
+from ..failure import Failure
+from ..repair import Repair, Site
+
+_OF_THE_RUNTIME = r"(?:__)?cuda(?!RegisterLinkedBinary)[A-Z]\w+"
+_OF_THE_DRIVER = r"cu[A-Z]\w+"
+_OF_LIBSTDCXX = r"operator (?:new|delete).*|__cxa_\w+|__gxx_personality_\w+|vtable for __cxxabiv1.*|std::.*"
+
+
+def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
+    symbols = [symbol for symbol in failure.undefined_symbols if not lacks(failure.release, symbol)]
+
+    def needs(pattern: str) -> bool:
+        return any(re.fullmatch(pattern, symbol) for symbol in symbols)
+
+    may_use_the_toolkit = not site.names_another_toolkit
+    if needs(_OF_THE_RUNTIME) and may_use_the_toolkit and not failure.is_nvcc:
+        is_static = site.call.has("static") or "cudart_static" in site.call.libraries
+        runtime = ("-lcudart_static", "-ldl", "-lrt", "-lpthread") if is_static else ("-lcudart",)
+        added = (f"-L{site.toolkit}/lib64", *runtime)
+        yield Repair("the link lacks CUDA's runtime", f"add {runtime[0]} after the objects", added)
+    if needs(_OF_THE_DRIVER) and may_use_the_toolkit:
+        yield Repair("the link lacks the driver's library", "add -lcuda after the objects", ("-lcuda",))
+    if needs(_OF_LIBSTDCXX) and not failure.is_nvcc and not site.call.has("stdlib", "nostdlib", "nodefaultlibs"):
+        yield Repair("the link lacks libstdc++, which nvcc's objects need", "add -lstdc++", ("-lstdc++",))

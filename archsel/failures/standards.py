@@ -1,0 +1,50 @@
+"""C++ standards: which one a call asks for, and whether a header tells two of them apart."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Sequence
+
+_YEARS = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
+_CPLUSPLUS = {3: 199711, 11: 201103, 14: 201402, 17: 201703, 20: 202002, 23: 202302, 26: 202400}
+_RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+_RELATION, _VALUE = r"(?P<relation>[<>]=?|[=!]=)", r"(?P<value>[0-9]{6})[lL]?"
+_COMPARISONS = (rf"__cplusplus[\s)]*{_RELATION}[\s(]*{_VALUE}", rf"{_VALUE}[\s)]*{_RELATION}[\s(]*__cplusplus")
+
+DEFAULT = 17  # from gcc 11 and clang 16 on
+
+
+def flags_in(words: Sequence[str]) -> list[tuple[str, str]]:
+    """The dialect and the name of each standard that these arguments give, as in ("gnu", "1z")."""
+    return re.findall(r"-std[= ](c|gnu)\+\+(\w\w)", " ".join(words))
+
+
+def year(name: str) -> int:
+    return _YEARS.get(name) or (int(name) if name.isdecimal() else 0)
+
+
+def year_of(words: Sequence[str]) -> int:
+    """The standard that a call with these arguments compiles C++ as."""
+    flags = flags_in(words)
+    return year(flags[-1][1]) if flags else DEFAULT
+
+
+def tells_apart(header: str, one: int, other: int) -> bool:
+    """Whether this text compares __cplusplus in a way that comes out differently for the two standards."""
+    if "__cplusplus" not in header:
+        return False
+    values = [_CPLUSPLUS.get(standard, 0) for standard in (one, other)]
+    for is_reversed, pattern in enumerate(_COMPARISONS):
+        for found in re.finditer(pattern, header):
+            holds, limit = _RELATIONS[found["relation"]], int(found["value"])
+            if len({holds(limit, value) if is_reversed else holds(value, limit) for value in values}) > 1:
+                return True
+    return False

@@ -1,0 +1,109 @@
+"""Finds links that join two readings of one header, after a repair raised the C++ standard for some files alone."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...binary.linkage import linkage_of
+from ...failures import standards
+from ...standin.files import read_text
+from ...standin.records import Record
+from ..build import Build
+from ..ledger import Entry, Ledger
+from ..survey.tree import identity_of
+
+# An object has the name of its source among its symbols. nvcc's has that of the file which it made of the source.
+_SOURCE_NAME = rb"(?<![^\0])(?:tmpxft_\w+-[0-9]+_([^\0]+?)(?:\.compute_\w+)?\.cudafe1|([^\0]+))\.(?:cpp|cc|cxx|C)(?=\0)"
+_INCLUDE = r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)'
+
+
+class Unit(NamedTuple):
+    """One compile of a source that went into a link."""
+
+    source: str
+    standard: int = 0  # its year; 0 if no run saw that compile
+    asked_standard: int = 0  # the one that a repair raised
+    dividing_headers: Sequence[str] = ()
+
+
+class SplitLink(NamedTuple):
+    output: str
+    raised: Unit
+    other: Unit
+    header: str
+
+
+def split_links(build: Build, ledger: Ledger) -> Iterator[SplitLink]:
+    """Yield one for each such link. The ledger must hold what this command wrote."""
+    links = {output: link for output, link in build.makers.items() if link.links and output in build.written}
+    known = _known_objects(build, list(links.values()), ledger) if links else {}
+    is_raised_in_a_link = any(link.dividing_headers for link in links.values())
+    if not is_raised_in_a_link and not any(entry.dividing_headers for entry in known.values()):
+        return
+    for output, link in links.items():
+        units = list(_units_of(link, known, build))
+        if split := next(_splits(output, units, build), None):
+            yield split
+
+
+def _known_objects(build: Build, links: Sequence[Record], ledger: Ledger) -> dict[str, Entry]:
+    identities = {path: identity for path, identity in build.tree.binaries.items() if path.endswith(".o")}
+    for link in links:
+        identities |= {path: found for path in link.linked if (found := identity_of(path))}
+    entries = {path: ledger.get(path, identity) for path, identity in identities.items()}
+    return {path: entry for path, entry in entries.items() if entry and entry.source}
+
+
+def _units_of(link: Record, known: dict[str, Entry], build: Build) -> Iterator[Unit]:
+    for source in link.sources:  # these had one standard
+        yield Unit(source, standards.year_of(link.argv), link.asked_standard, link.dividing_headers)
+    tree = build.survey.tree
+    for part in link.linked:
+        if part in known:
+            yield _unit(known[part])
+            continue
+        for stem in _source_stems(part):
+            seen = [_unit(entry) for entry in known.values() if _stem(entry.source) == stem]
+            yield from seen or (Unit(path) for path in (*tree.cuda_sources, *tree.other_sources) if _stem(path) == stem)
+
+
+def _splits(output: str, units: Sequence[Unit], build: Build) -> Iterator[SplitLink]:
+    for raised in units:
+        for header in raised.dividing_headers:
+            text = read_text(header)
+            for other in units:
+                is_cpp = other.source.endswith((".cu", ".cpp", ".cc", ".cxx", ".C"))
+                differs = standards.tells_apart(text, other.standard or raised.asked_standard, raised.standard)
+                if is_cpp and differs and _includes(other.source, header, build):
+                    yield SplitLink(output, raised, other, header)
+
+
+def _includes(source: str, header: str, build: Build) -> bool:
+    """Whether the source leads to a header of that name, through the project's own."""
+    unread: dict[str, list[str]] = {}
+    for path in (*build.tree.other_sources, *build.survey.source_tree.other_sources):
+        unread.setdefault(os.path.basename(path), []).append(path)
+    waiting = [source]
+    for path in waiting:
+        for name in map(os.path.basename, re.findall(_INCLUDE, read_text(path))):
+            if name == os.path.basename(header):
+                return True
+            waiting += unread.pop(name, ())
+    return False
+
+
+def _source_stems(part: str) -> set[str]:
+    linkage = linkage_of(part) if part.endswith((".o", ".a")) else None
+    names = re.findall(_SOURCE_NAME, linkage.names) if linkage else []
+    return {os.path.basename(os.fsdecode(by_nvcc or plain)) for by_nvcc, plain in names}
+
+
+def _unit(entry: Entry) -> Unit:
+    return Unit(entry.source, entry.standard, entry.asked_standard, entry.dividing_headers)
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]

@@ -1,0 +1,1 @@
+#include "../../../names/cub_iterators.h"

@@ -1,0 +1,1 @@
+#include <thrust/system/cuda/execution_policy.h>

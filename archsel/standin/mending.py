@@ -1,0 +1,146 @@
+"""Carries out repairs on a call that failed. A call that succeeds does not load this."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..calls.nvcc import TARGET_FLAGS
+from ..diagnostics import ArchselError
+from ..failures import prelude, standards
+from ..failures.failure import Error, Failure, without_colours
+from ..failures.repair import Repair, Site
+from ..failures.repairs import next_repairs
+from ..host.files import write_if_changed
+from ..process import relay
+from . import files, paths
+from .setting import HEADERS
+
+if TYPE_CHECKING:
+    from .job import Job
+
+_PRELUDES = "preludes"  # in the stand-ins' tree. They last, since the build's lists of dependencies name them
+_OF_THE_OUTPUT = """c compile dc device-c dw device-w S fsyntax-only ptx cubin fatbin optix-ir ltoir cuda lib o
+    output-file odir output-directory MD MMD MP MF MT MQ MJ dependency-output dependency-target-name
+    generate-dependencies-with-compile generate-nonsystem-dependencies-with-compile generate-dependency-targets
+    save-temps keep P dlto"""
+
+
+def failure_of(job: Job, failed: relay.Attempt) -> Failure:
+    said = without_colours(failed.said())
+    return Failure(said, job.call().words, job.setting.toolkit.release, os.environ, job.is_nvcc, files.read_text)
+
+
+def mend(job: Job, failed: relay.Attempt) -> bool:
+    """Change the job's call by the repairs for this failure. False if there is none left to try."""
+    site = _site(job)
+    repairs = next_repairs(failure_of(job, failed), site, job.repairs)
+    if including := [repair for repair in repairs if repair.header]:
+        if path := _prelude(job, including, site):
+            job.words[:0] = ["-include", path]
+        else:
+            job.unplaced = (including[0].trouble, including[0].advice)
+            repairs = [repair for repair in repairs if not repair.header]
+    for repair in repairs:
+        job.remove(repair.removed)
+        job.words += repair.added
+        if repair.linked:
+            job.words[:0] = [_compiled(job, repair.linked)]
+    job.repairs += repairs
+    if repairs:
+        job.add_run_paths()
+    return bool(repairs)
+
+
+def got_further(job: Job, earlier: relay.Attempt, later: relay.Attempt) -> bool:
+    """Whether the later attempt is rid of an error. If not, its repair was beside the point."""
+    before, after = (failure_of(job, attempt).errors for attempt in (earlier, later))
+    places = {error[:2] for error in after}
+    has_new_places = bool(places - {error[:2] for error in before})
+    return not before or has_new_places or len(after) < len(before) or any(error[:2] not in places for error in before)
+
+
+def dividing_headers(job: Job) -> list[str]:
+    """The project's own headers that the standard which a repair raised reads differently than the one it had."""
+    years = [year for repair in job.repairs if repair.raised for year in repair.raised]
+    if not years or years[0] == years[-1]:
+        return []
+    call = job.call()
+    found = []
+    for source in call.sources:
+        for path in map(os.path.realpath, prelude.files_in(_preprocessed(job, source))):
+            is_a_header = path != os.path.realpath(source)
+            is_own = is_a_header and not paths.is_of_a_library(path, job.context.root)
+            if is_own and standards.tells_apart(files.read_text(path), years[0], years[-1]):
+                found.append(path)
+    return list(dict.fromkeys(found))
+
+
+def _site(job: Job) -> Site:
+    call, root = job.call(), job.context.root
+    return Site(
+        call=call,
+        folder=job.folder,
+        toolkit=root,
+        headers=HEADERS,
+        ccbin=job.ccbin,
+        names_another_toolkit=bool(paths.other_toolkits(call, root)),
+        exists=os.path.exists,
+        read_file=files.read_text,
+        preprocessed=cache(partial(_preprocessed, job)),
+        cpu_of=_cpu_of,
+    )
+
+
+def _prelude(job: Job, repairs: Sequence[Repair], site: Site) -> str:
+    """Write the header to force on the call. Empty if its sources differ in their settings, so that none serves all."""
+    uses: list[Error] = [repair.needed_at for repair in repairs if repair.needed_at]
+    texts = list(map(site.preprocessed, site.call.sources))
+    settings = [prelude.settings_of(text, uses) for text in texts]
+    if not texts or not all(texts) or any(each != settings[0] for each in settings):
+        return ""
+    text = prelude.text(list(dict.fromkeys(repair.header for repair in repairs)), settings[0])
+    path = Path(job.context.root, _PRELUDES, f"{hashlib.sha256(os.fsencode(text)).hexdigest()[:16]}.h")
+    try:
+        write_if_changed(path, text)
+    except ArchselError:
+        return job.temporary(text)
+    return str(path)
+
+
+def _preprocessed(job: Job, source: str) -> str:
+    """One source of the call as the preprocessor leaves it, with its #define lines; up to its error, if it has one."""
+    call = job.call()
+    others = [f"={name}" for name in call.inputs if name != source]
+    writing = [f"Wp,={value}" for value in call.values("Wp,") if value.startswith("-M")]
+    removed = [*_OF_THE_OUTPUT.split(), *others, *writing]
+    added = ["-E", "-dD"]
+    if job.is_nvcc:
+        removed += TARGET_FLAGS
+        added = ["-E", "-Xcompiler=-dD", *job.first_target_flags()]
+    words = job.remover(removed).from_words(job.words)
+    return relay.run([job.compiler, *words, *added], holds_errors=True, holds_output=True).printed()
+
+
+def _compiled(job: Job, source: str) -> str:
+    """Compile a C file of archsel's with the call's compiler, and return the object."""
+    output = job.temporary("", ".o")
+    flags = ["-Xcompiler=-fPIC", *job.ccbin_flags()] if job.is_nvcc else ["-fPIC"]
+    relay.run([job.compiler, *flags, "-x", "c", "-c", source, "-o", output], holds_errors=True)
+    return output
+
+
+def _cpu_of(compiler: str) -> str:
+    program = shutil.which(compiler) or shutil.which("gcc", path=compiler)  # -ccbin may name a folder
+    if not program:
+        return ""
+    try:
+        answer = relay.run([program, "-dumpmachine"], holds_errors=True, holds_output=True)
+    except OSError:
+        return ""
+    return "" if answer.status else answer.printed().strip().partition("-")[0]

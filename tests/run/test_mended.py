@@ -1,0 +1,135 @@
+"""A repaired build equals the source mended by hand, on sources where the two could differ."""
+
+import platform
+import sys
+from pathlib import Path
+
+import pytest
+from building import build, errors, needs
+from support import run, toolkit_of, write
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="run needs Linux")]
+
+SAYS = 'extern "C" int printf(const char*, ...);\nint main() {{ printf("%ld", long({})); }}\n'
+DIVIDED = """#if __cplusplus >= 201703L
+struct View { const char* start; long size; };
+#else
+struct View { const char* start; };
+#endif
+struct Job { View name; long count; };
+long count(const Job&);
+"""
+
+
+def ending(program):
+    result = run(program, expect=None)
+    return result.returncode, result.stdout
+
+
+@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++-19", marks=needs("clang++-19"))])
+@pytest.mark.parametrize(
+    ("files", "flags"),
+    [
+        ({"k.cpp": "#undef NDEBUG\n//#include <cassert>\nint main() { assert(false); }"}, "-DNDEBUG"),
+        ({"k.cpp": "#include <cstdio>\n#undef NDEBUG\n//#include <cassert>\nint main() { assert(0); }"}, "-DNDEBUG"),
+        ({"k.cpp": "#define NDEBUG\n//#include <cassert>\nint main() { assert(false); }\n#undef NDEBUG"}, ""),
+        (
+            {
+                "own.h": "#ifndef OWN_H\n#define OWN_H\n#define OLD 0\n#define _GLIBCXX_USE_CXX11_ABI OLD + 0\n#endif",
+                "k.cpp": '#include "own.h"\n//#include <string>\n' + SAYS.format("sizeof(std::string)"),
+            },
+            "",
+        ),
+        (
+            {
+                "own.h": "#define _GLIBCXX_ASSERTIONS\n#include <vector>\n//#include <cfloat>\nfloat most = FLT_MAX;",
+                "k.cpp": '#include "own.h"\nint main() { std::vector<int> v; v.reserve(8); return v[3] & 0; }',
+            },
+            "",
+        ),
+        (  # a setting that came too late must stay without effect
+            {
+                "k.cpp": "#include <cstddef>\n#define _FILE_OFFSET_BITS 64\n//#include <cfloat>\n"
+                "#ifdef __USE_FILE_OFFSET64\n#error too early\n#endif\n" + SAYS.format("FLT_MAX > 0")
+            },
+            "",
+        ),
+        ({"array": "not a header", "k.cpp": "//#include <array>\n" + SAYS.format("sizeof(std::array<int, 2>)")}, ""),
+    ],
+)
+def test_an_added_header_sees_the_sources_own_settings(files, flags, compiler):
+    for name, text in files.items():
+        write(name, text + "\n"), write(f"hand/{name}", text.replace("//#include", "#include") + "\n")
+    run(compiler, *flags.split(), "hand/k.cpp", "-o", "hand/k")
+    assert "repaired" in build("A100", f"$CXX {flags} k.cpp -o k", env={"CXX": compiler})
+    assert ending("./k") == ending("hand/k")
+
+
+def test_an_added_header_of_thrusts_sees_its_system():
+    system = "std::is_same<thrust::device_system_tag, thrust::system::cpp::detail::tag>::value"
+    first = "#define THRUST_DEVICE_SYSTEM THRUST_DEVICE_SYSTEM_CPP\n#include <thrust/iterator/iterator_traits.h>\n"
+    write("k.cu", first + "void f(int* x) { thrust::sequence(x, x); }\n" + SAYS.format(system))
+    assert "<thrust/sequence.h>" in build("A100", "nvcc k.cu") and run("./a.out").stdout == "1"
+
+
+def test_sources_with_different_settings_share_no_header():
+    write("a.cpp", "#define NDEBUG\nvoid f() { assert(0); }"), write("b.cpp", "int main() { assert(0); }")
+    said = build("A100", "g++ a.cpp b.cpp", expect=1)
+    assert errors(said) == ["compile-failed"] and "one by one" in said
+
+
+def test_a_repaired_build_can_be_made_again_from_its_dependencies():
+    write("k.cpp", "float most = FLT_MAX;"), write("Makefile", "k.o: k.cpp\n\tg++ -MD -c k.cpp\n-include k.d")
+    build("A100", "make")
+    assert "k.cpp" in Path("k.d").read_text() and "up to date" in run("make").stdout
+
+
+@pytest.mark.parametrize("compiler", ["g++", "nvcc"])
+def test_relative_folders_keep_their_order(compiler):
+    write("setup.py", ""), write("own/config.h", "#define TILE 32"), write("build/made/made.h", "")
+    write("vendor/config.h", "#define TILE 16"), write("vendor/lib.h", ""), write("last/lib.h", "#error the last")
+    write("k.cpp", '#include "lib.h"\n#include "config.h"\n#include "made.h"\nint main() { return TILE; }')
+    build("A100", f"cd build && {compiler} -Iown -Imade -Ivendor -I{Path('last').absolute()} ../k.cpp")
+    run("build/a.out", expect=32)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names another CPU")
+def test_a_compiler_for_another_cpu_is_not_replaced(fake):
+    write("k.cu", "int main() {}")
+    assert "a compiler for aarch64" in build("Orin", "nvcc -ccbin /nowhere/aarch64-linux-gnu-g++ k.cu", expect=1)
+    fake("cross/g++", '[ "$1" = -dumpmachine ] && echo aarch64-linux-gnu || exec g++ -U__GNUC__ -D__GNUC__=99 "$@"')
+    assert errors(build("Orin", "nvcc -ccbin fake/cross/g++ k.cu", expect=1)) == ["host-compiler"]
+
+
+@pytest.fixture
+def divided():
+    if toolkit_of().release < (13, 0):
+        pytest.skip("CUDA 12 takes C++14")
+    write("job.h", DIVIDED), write("all.h", '#include "job.h"'), write("apart.cpp", "int main() {}")
+    write("a.cu", '#include <cuda/std/cstddef>\n#include "job.h"\nlong count(const Job& job) { return job.count; }')
+    write("m.cpp", '#include "all.h"\nint main() { Job jobs[2]{}; jobs[0].count = 42; return count(jobs[0]); }')
+
+
+@pytest.mark.parametrize("link", ["nvcc a.o m.o", "ar rc liba.a a.o m.o && nvcc liba.a", "nvcc -std=c++14 a.o m.cpp"])
+def test_two_readings_of_a_header_are_not_linked(divided, link):
+    said = build("A100", f"nvcc -std=c++14 -c a.cu && g++ -std=c++14 -c m.cpp && {link}", expect=1)
+    assert errors(said) == ["mixed-standard"] and "job.h" in said
+
+
+def test_also_if_the_other_object_was_there_before_and_on_a_second_run(divided):
+    write("Makefile", "m: m.o a.o\n\tnvcc -o m $^\nm.o:\n\tg++ -std=c++14 -c m.cpp\na.o:\n\tnvcc -std=c++14 -c a.cu")
+    run("make", "m.o")
+    assert [errors(build("A100", "make", expect=1)) for _ in range(2)] == [["mixed-standard"]] * 2
+
+
+@pytest.mark.parametrize(("other", "status"), [("-std=c++17 m.cpp", 42), ("-std=c++14 apart.cpp", 0)])
+def test_one_reading_is_linked(divided, other, status):
+    build("A100", f"nvcc -std=c++14 -c a.cu && g++ {other} -c -o m.o && nvcc a.o m.o")
+    run("./a.out", expect=status)
+
+
+@needs("clang-19")
+def test_c_that_a_new_compiler_refuses_computes_as_before():
+    write("k.c", "int one(int* x) { return *x; }\nint main(void) { int (*f)(void*) = one; int x = 7; return f(&x); }")
+    assert "is now an error" in build("A100", "$CC k.c", env={"CC": "clang-19"})
+    run("./a.out", expect=7)
