@@ -60,7 +60,7 @@ REPAIRS_PAGE = """# Repairs and causes
 
 ## Removed names
 
-Each of these gets the meaning that it had in CUDA 12, in C too. A name with no exact meaning today stays an error, as
+Each of these gets the meaning that it last had, in C too. A name with no exact meaning today stays an error, as
 `cudaDeviceProp::clockRate` and texture references do, and the cause names a toolkit that has it.
 
 {supplied}

@@ -15,8 +15,9 @@ from .failure import Error, Failure
 _CCBIN_SINCE = (12, 6)
 CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
 _OF_TH = re.compile(r"TH(?:C|Cuda\w*|Float|Double|Half|Long|Int|Byte)?(?:Blas|Tensor|Storage)\w*")
-_OF_CUDA = r"""(?x) (?:-l|__)? (?: cu(?:da|b/|blas|dnn|fft|rand|solver|sparse|pti|[A-Z]) | nv | npp | nccl | thrust/
-    | crt/ | sm_[0-9] | cooperative_groups | (?:builtin|device|driver|library|vector)_(?:types|functions)\.h
+_OF_CUDA = r"""(?x) (?:-l|__)? (?: cu(?:da|b/|blas|dnn|fft|libos|rand|solver|sparse|pti|[A-Z]) | nv | npp | nccl
+    | thrust/ | crt/ | sm_[0-9] | cooperative_groups
+    | (?:builtin|device|driver|library|vector)_(?:types|functions)\.h
     | device_launch_parameters\.h | host_(?:config|defines)\.h | math_constants\.h | mma\.h )"""
 _OF_TORCH = r"(?:-l)?(?:ATen/|c10|torch)"
 _KNOWN_DEPENDENCIES = {

@@ -22,7 +22,7 @@ class Library(NamedTuple):
 _LIBRARIES = (
     Library(r"NDEBUG", r"/assert\.h$"),
     Library(
-        r"_\w+_SOURCE\w*|_FILE_OFFSET_BITS|_TIME_BITS|_REENTRANT|_THREAD_SAFE|__(?:STDC|USE|NO|STRICT)_\w+",
+        r"_\w+_SOURCE\w*|_(?:FILE_OFFSET|TIME)_BITS|_REENTRANT|__(?:STDC_WANT|USE|NO|STRICT)_\w+|__STDC_\w+_MACROS",
         r"/features\.h$",
     ),
     Library(r"_(?:GLIBCXX|LIBCPP)_\w+", r"/include/(?:[\w-]+/)?c\+\+/"),

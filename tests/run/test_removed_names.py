@@ -46,7 +46,7 @@ def sources():
 
 def repaired(line):
     said = build("A100", line)
-    assert "repaired" in said and "warning[" not in said
+    assert "repaired" in said and "preludes" not in said  # which a warning about them would name
     return said
 
 

@@ -48,6 +48,7 @@ def failing(line, *options):
         ("uint8_t x; int most = INT_MAX;", "cp k.cpp k.c; gcc -c k.c", "<stdint.h>"),
         ("#include <cuda.h>", "g++ -c k.cpp", "the toolkit's include"),
         ("#include <cuda_runtime.h>\nint main() { return cudaFree(0); }", "g++ k.cpp", "CUDA's runtime"),
+        (MAIN, "g++ k.cpp -lcudart_static", "the toolkit's folder"),
         ("int main() { delete new int; }", "nvcc -c k.cu && gcc k.o", "libstdc++"),
         (MAIN, "nvcc -std=c++0x -c k.cu", "unknown to nvcc"),
         (MAIN, "nvcc -ccbin /usr/bin/g++-4 -c k.cu", "-ccbin g++-4"),

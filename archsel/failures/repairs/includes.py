@@ -64,6 +64,8 @@ def _with_its_scope(name: str, code: str, site: Site) -> Iterator[str]:
     known = homes.by_name()
     if name in known:
         yield name
+    elif name in ("std", "thrust", "cuda"):  # nothing has declared the namespace itself
+        yield from re.findall(rf"\b{name}::\w+", code)
     elif written := re.search(rf"\b(\w+)::{re.escape(name)}\b", code):
         yield f"{written[1]}::{name}"
     elif f"thrust::{name}" in known and site.uses_namespace("thrust"):

@@ -1,10 +1,11 @@
-"""A link that lacks CUDA's runtime, the driver's library or libstdc++ | that library, last"""
+"""A link that lacks the toolkit's `-L`, CUDA's runtime, the driver's library or libstdc++ | that, last"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
+from ..causes import is_of_cuda
 from ..eras import lacks
 from ..failure import Failure
 from ..repair import Repair, Site
@@ -21,6 +22,9 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
         return any(re.fullmatch(pattern, symbol) for symbol in symbols)
 
     may_use_the_toolkit = not site.names_another_toolkit
+    if may_use_the_toolkit and any(_has_library(site, name) for name in failure.missing_libraries):
+        advice = "add -L$(CUDA_HOME)/lib64"
+        yield Repair("the linker was not given the toolkit's folder", advice, (f"-L{site.toolkit}/lib64",))
     if needs(_OF_THE_RUNTIME) and may_use_the_toolkit and not failure.is_nvcc:
         is_static = site.call.has("static") or "cudart_static" in site.call.libraries
         runtime = ("-lcudart_static", "-ldl", "-lrt", "-lpthread") if is_static else ("-lcudart",)
@@ -30,3 +34,7 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
         yield Repair("the link lacks the driver's library", "add -lcuda after the objects", ("-lcuda",))
     if needs(_OF_LIBSTDCXX) and not failure.is_nvcc and not site.call.has("stdlib", "nostdlib", "nodefaultlibs"):
         yield Repair("the link lacks libstdc++, which nvcc's objects need", "add -lstdc++", ("-lstdc++",))
+
+
+def _has_library(site: Site, name: str) -> bool:
+    return is_of_cuda(name) and any(site.exists(f"{site.toolkit}/lib64/lib{name}{ending}") for ending in (".so", ".a"))

@@ -13,7 +13,7 @@ using Division = ::cuda::std::divides<>;
 using Equality = ::cuda::std::equal_to<>;
 using Inequality = ::cuda::std::not_equal_to<>;
 
-// These keep their first argument unless the second beats it. cuda::maximum would drop a NaN that comes first.
+// These pass a NaN on as CUDA 12.9's did. cuda::maximum has since come to drop it.
 struct Max {
   template <class First, class Second>
   _CCCL_HOST_DEVICE constexpr ::cuda::std::common_type_t<First, Second> operator()(const First& first,
@@ -26,7 +26,7 @@ struct Min {
   template <class First, class Second>
   _CCCL_HOST_DEVICE constexpr ::cuda::std::common_type_t<First, Second> operator()(const First& first,
                                                                                    const Second& second) const {
-    return second < first ? second : first;
+    return first < second ? first : second;
   }
 };
 CUB_NAMESPACE_END
