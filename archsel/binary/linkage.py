@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
@@ -14,6 +16,8 @@ from .source import CorruptError, File, Source, UnreadError
 _PROGRAM = 2
 _NAMES_IN_AN_OBJECT = (b".strtab", b".gnu.lto_.symtab")
 _DEVICE_CODE = (b".nv_fatbin", b"__nv_relfatbin")
+# An object has the name of its source among its symbols. nvcc's has that of the file which it made of the source.
+_SOURCE_NAME = rb"(?<![^\0])(?:tmpxft_\w+-[0-9]+_)?(?:[^\0]*/)?([^\0./]+)[^\0/]*\.(?:c|cpp|cc|cxx|C)(?=\0)"
 
 
 class Kind(Enum):
@@ -56,6 +60,11 @@ def linkage_of(path: str, with_names: bool = True) -> Linkage | None:
         if head.startswith(b"PK") and path.endswith(".whl"):
             return Linkage(Kind.WHEEL)
     return None
+
+
+def source_stems(linkage: Linkage) -> set[str]:
+    """The names of the sources of an object or an archive, up to their first dot."""
+    return set(map(os.fsdecode, re.findall(_SOURCE_NAME, linkage.names)))
 
 
 def _of_members(archive: Source) -> Iterator[Linkage]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import filecmp
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -21,6 +22,7 @@ from .survey.cmake import CMakeFolder
 from .survey.tree import Identity, Tree, identity_of
 
 _KEEPING = ("-keep", "--keep", "-save-temps", "--save-temps")
+_FETCHED = r"/_deps/[^/]+-src/"  # by CMake, which gives what it unpacks the present time
 _CLOCKS_DIFFER_BY = 60 * 1_000_000_000  # as a file server's may
 
 
@@ -51,7 +53,7 @@ def written_files(
         if path in written or path in of_others or identity == before.get(path):
             continue
         entry = ledger.get(path, identity)
-        is_unpacked = identity.mtime_ns < started_ns - _CLOCKS_DIFFER_BY
+        is_unpacked = identity.mtime_ns < started_ns - _CLOCKS_DIFFER_BY or re.search(_FETCHED, path)
         if not is_unpacked and not (entry and entry.settings) and _may_be_a_result(path, keeps_intermediates):
             changed[path] = identity
     shipped = git.tracked([path for path in changed if path not in before]) | _copies(changed, before, after, ledger)

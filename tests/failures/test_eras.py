@@ -3,14 +3,16 @@
 import re
 from pathlib import Path
 
+import pytest
 from support import run, write
 
-from archsel.failures.eras import ERAS
+from archsel.cuda import catalog
+from archsel.failures import eras, homes, successors, toolkit_table
 from archsel.failures.failure import Failure
-from archsel.failures.repairs.includes import NAMES
+from archsel.standin.setting import HEADERS
 from archsel.toolchain import compiler
 
-INCLUDES = ["cuda.h", "cub/cub.cuh", "thrust/functional.h", "thrust/tuple.h", "cuda/cmath"]
+INCLUDES = ["cuda.h", "cuda_fp16.h", "cuda_bf16.h", "cub/cub.cuh"]
 
 
 def undeclared(toolkit, headers, names):
@@ -23,24 +25,51 @@ def undeclared(toolkit, headers, names):
             f'#ifndef {name.rpartition("::")[2]}\n#line {number} "names"\nnamespace n{number} {{ {use} }}\n#endif'
         )
     write("names.cu", "\n".join(lines))
-    flags = ["-std=c++17", "-Xcudafe=--error_limit=999", "-ptx", "-arch=sm_80"]
+    flags = ["-std=c++17", "-Xcudafe=--error_limit=9999", "-ptx", "-arch=sm_90", "--extended-lambda"]
     said = run(toolkit.nvcc, *flags, "names.cu", expect=None).stderr
     assert "fatal" not in said
     return {names[int(number) - 1] for number in re.findall(r"(?m)^names\(([0-9]+)\): error", said)}
 
 
-def test_the_eras(toolkit):
-    expected = {name: era.has(toolkit.release) for era in ERAS for name in era.names.split()}
-    folders = compiler.folders(toolkit.nvcc).headers
-    found = {name: any(Path(folder, name).exists() for folder in folders) for name in expected if "." in name}
-    names = [name for name in expected if name not in found]
-    missing = undeclared(toolkit, [*INCLUDES, "cuda/functional"], names)
-    assert found | {name: name not in missing for name in names} == expected
+@pytest.fixture
+def compared(toolkit):
+    if "{}.{}".format(*toolkit.release) not in toolkit_table.COMPARED.split():
+        pytest.skip("scripts/compare_toolkits.py was not given this release")
+    return toolkit
 
 
-def test_the_headers_that_are_included_have_their_names(toolkit):
-    names = [name for name in NAMES if name not in ("std::chrono", "std::this_thread")]  # which are namespaces
-    assert not undeclared(toolkit, dict.fromkeys(NAMES.values()), names)
+@pytest.mark.slow
+def test_the_eras(compared):
+    """The names that people use most: those of the C APIs and of CUB, and every header."""
+    expected = {name: era.has(compared.release) for name, era in eras.by_name().items()}
+    folders = compiler.folders(compared.nvcc).headers
+    headers = [name for name in expected if re.search("[./]", name)]
+    found = {name: any(Path(folder, name).exists() for folder in folders) for name in headers}
+    names = [name for name in expected if re.fullmatch(r"(cub::|cudaDeviceProp::)?\w+", name)]
+    missing = undeclared(compared, INCLUDES, names)
+    found |= {name: name not in missing for name in names}
+    assert {name for name in found if found[name] != expected[name]} == set()
+
+
+@pytest.mark.slow
+def test_the_headers_that_are_included_have_their_names(compared):
+    namespaces = ("std::chrono", "std::this_thread")
+    known = {name: header for name, header in homes.by_name().items() if not eras.lacks(compared.release, name)}
+    assert not undeclared(compared, dict.fromkeys(known.values()), [name for name in known if name not in namespaces])
+
+
+def test_each_supplied_name_is_gone_and_has_its_definition():
+    gone = {name for name in successors.SUPPLIED if eras.lacks(catalog.NEWEST, name)}
+    assert successors.SUPPLIED - gone == set(successors.group_of("CUB_MAX").names.split())
+    for group in successors.GROUPS:
+        text = Path(HEADERS, "names", group.header).read_text()
+        assert all(re.search(rf"\b{name.split(':')[-1].strip('()')}\b", text) for name in group.names.split())
+    for header in successors.HEADERS:
+        assert Path(HEADERS, "after-{}.{}".format(*eras.by_name()[header].last), header).exists()
+
+
+def test_the_table_reaches_the_newest_toolkit():
+    assert toolkit_table.COMPARED.endswith("{}.{}".format(*catalog.NEWEST))
 
 
 def test_names_are_read_in_any_language():

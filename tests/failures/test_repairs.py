@@ -2,6 +2,8 @@
 
 import pytest
 
+from archsel.calls.gcc import GccCall
+from archsel.calls.nvcc import NvccCall
 from archsel.failures import causes
 from archsel.failures.eras import era_of
 from archsel.failures.failure import Failure, without_colours
@@ -16,7 +18,9 @@ FILES = [
     "/p/setup.py",
     "/p/inc/own.h",
 ]
-SITE = Site("/cuda", "/own", "", "/p/build", ["/p/src/k.cu"], ["inc", "/t/torch/include"], False, FILES.__contains__)
+FILES += ["/p/inc", "/cuda/include/cuda.h", "/cuda/include/zlib.h", "/cuda/lib64/libcublas.so"]
+CPUS = {"gcc": "x86_64", "a": "x86_64", "cross": "aarch64"}
+UNDEFINED = "k.c:(.text+0x5): undefined reference to `{}'"
 NO_FLT_MAX = 'k.cu(1): error: identifier "FLT_MAX" is undefined'
 TOO_OLD = "a.h:1:2: error: #error C++17 or later compatible compiler is required"
 REFUSED = "a.h:1:2: error: #error -- unsupported GNU version! gcc versions later than 14 are not supported!"
@@ -32,28 +36,42 @@ def failure(said, words="", release=(13, 0), is_nvcc=True):
     return Failure(said, words.split(), release, {}, is_nvcc)
 
 
-def changes(said, words="", is_nvcc=True, **site):
-    found = next_repairs(failure(said, words, is_nvcc=is_nvcc), SITE._replace(**site), [])
+def site(is_nvcc=True, sources=("/p/src/k.cu",), includes=("inc", "/t/torch/include"), is_probe=False, **more):
+    words = [*sources, *(f"-I{folder}" for folder in includes), *([] if sources else ["k.o"])]
+    call = (NvccCall if is_nvcc else GccCall).read(words, str)
+    folder = "/p/CMakeTmp" if is_probe else "/p/build"
+    plain = Site(
+        call, folder, "/cuda", "/own", "", False, FILES.__contains__, str, str, lambda name: CPUS.get(name, "")
+    )
+    return plain._replace(**more)
+
+
+def changes(said, words="", is_nvcc=True, **options):
+    found = next_repairs(failure(said, words, is_nvcc=is_nvcc), site(is_nvcc, **options), [])
     assert all(repair.trouble and repair.advice for repair in found)
-    return " ".join(word for repair in found for word in (*repair.added, *(f"no:{name}" for name in repair.removed)))
+    told = []
+    for repair in found:
+        told += [*repair.added, repair.header, repair.linked]
+        told += [f"no:{name}" for name in repair.removed if name in ("std", "ccbin", "I", "l=nvToolsExt")]
+    return " ".join(filter(None, told))
 
 
 @pytest.mark.parametrize(
     ("said", "words", "options", "expected"),
     [
-        (NO_FLT_MAX, "", {}, "-include cfloat"),
-        (NO_FLT_MAX, "", {"sources": ["k.c"]}, ""),
+        (NO_FLT_MAX, "", {}, "<cfloat>"),
+        (NO_FLT_MAX, "", {"sources": ["k.c"]}, "<float.h>"),
         (NO_FLT_MAX, "", {"sources": []}, ""),
-        (NO_FLT_MAX + "\n" + missing("own.h"), "", {}, "-include cfloat -I/p/inc"),
+        (NO_FLT_MAX + "\n" + missing("own.h"), "", {}, "<cfloat> -I /p/inc -I inc -I /t/torch/include no:I"),
         (missing("own.h"), "", {"sources": []}, ""),
         (NO_FLT_MAX, "", {"is_probe": True}, ""),
-        ("k.cc:1:1: Fehler: »FLT_MAX« wurde nicht deklariert", "", {}, "-include cfloat"),
+        ("k.cc:1:1: Fehler: »FLT_MAX« wurde nicht deklariert", "", {}, "<cfloat>"),
         ("k.cc:1:1: error: 'own' was not declared; did you mean 'FLT_MAX'?", "", {}, ""),
         ("k.cc:1:1: warning: 'FLT_MAX' is odd", "", {}, ""),
-        ('k.cu(1): error: namespace "thrust" has no member "sort"', "", {}, "-include thrust/sort.h"),
-        ('k.cu(1): error: namespace "cub" has no member "WarpScan"', "", {}, "-include cub/cub.cuh"),
+        ('k.cu(1): error: namespace "thrust" has no member "sort"', "", {}, "<thrust/sort.h>"),
+        ('k.cu(1): error: namespace "cub" has no member "WarpScan"', "", {}, "<cub/cub.cuh>"),
         ('k.cu(1): error: namespace "cub" has no member "WarpScan"', "", {"is_nvcc": False}, ""),
-        ('k.cu(1): error: namespace "cub" has no member "Max"', "", {}, ""),
+        ('k.cu(1): error: namespace "cub" has no member "Max"', "", {}, '"/own/names/cub_operators.h"'),
         (f"{TOO_OLD}\n{NO_FLT_MAX}", "-std=c++14", {}, "-std=c++17 no:std"),
         (TOO_OLD, "-std=gnu++0x", {"is_nvcc": False}, "-std=gnu++17 no:std"),
         (TOO_OLD, "-std=c++98", {"is_nvcc": False}, "-std=c++17 no:std"),
@@ -62,23 +80,47 @@ def changes(said, words="", is_nvcc=True, **site):
         (TOO_OLD, "-std=c++17", {}, ""),
         (TOO_OLD, "-std=c++2a", {}, ""),
         ("nvcc fatal : Value 'c++1y' is not defined for option 'std'", "-std=c++1y", {}, "-std=c++14 no:std"),
-        (f"{REFUSED}\n{NO_FLT_MAX}", "-ccbin=g++-15", {}, "no:ccbin no:compiler-bindir"),
-        (REFUSED, "-ccbin=a -ccbin=b", {"ccbin": "a", "is_probe": True}, "-ccbin a no:ccbin no:compiler-bindir"),
+        (f"{REFUSED}\n{NO_FLT_MAX}", "-ccbin=g++-15", {}, "no:ccbin"),
+        (REFUSED, "-ccbin=a -ccbin=b", {"ccbin": "a", "is_probe": True}, "-ccbin a no:ccbin"),
         (REFUSED, "-ccbin=b -ccbin=a", {"ccbin": "a"}, ""),
         (REFUSED, "", {}, ""),
         ("k.cu(1): error: mine", "-ccbin=g++-15", {}, ""),
+        (REFUSED, "-ccbin=cross", {}, ""),
+        (REFUSED, "-ccbin=/opt/arm64/g++", {}, ""),
+        (REFUSED, "-ccbin=x86_64-conda-linux-gnu-g++", {}, "no:ccbin"),
+        ("/t/torch/include/c10/a.h:1:1: error: 'optional' in namespace 'std'", "-std=c++14", {}, "-std=c++17 no:std"),
+        ("/usr/include/c++/14/a.h:1:1: error: no return type", "-std=c++11", {}, "-std=c++14 no:std"),
+        ("/usr/include/c++/14/a.h:1:1: error: no return type", "-std=c++14", {}, ""),
+        (missing("cuda.h"), "", {"is_nvcc": False}, "-isystem /cuda/include"),
+        (missing("cuda.h"), "", {"is_nvcc": False, "names_another_toolkit": True}, ""),
+        (missing("zlib.h"), "", {"is_nvcc": False}, ""),
+        (NO_DRIVER.replace("-lcuda", "-lcublas"), "", {}, "-L/cuda/lib64"),
+        (UNDEFINED.format("cudaFree"), "", {"is_nvcc": False}, "-L/cuda/lib64 -lcudart"),
+        (UNDEFINED.format("cuInit"), "", {}, "-lcuda"),
+        (UNDEFINED.format("cudaThreadExit"), "", {"sources": []}, "/own/names/thread_calls.c"),
+        (UNDEFINED.format("cudaThreadSetLimit"), "", {"sources": [], "is_nvcc": False}, ""),
+        (UNDEFINED.format("cudaLaunchMine(int)"), "", {"is_nvcc": False}, ""),
+        (UNDEFINED.format("__cudaRegisterLinkedBinary_1"), "", {"is_nvcc": False}, ""),
+        ("k.c:1:1: error: cast [-Wint-conversion]", "", {"is_nvcc": False}, "-Wno-error=int-conversion"),
+        ("k.c:1:1: error: cast [-Werror=int-conversion]", "", {"is_nvcc": False}, ""),
+        ("k.c:1:1: error: of 'own' [-Wimplicit-function-declaration]", "", {"is_nvcc": False}, ""),
         (NO_DRIVER, "", {"is_probe": True}, "-L/cuda/lib64/stubs"),
         (NO_DRIVER.replace("-lcuda", "-lnvidia-ml"), "", {}, ""),
-        (NO_DRIVER.replace("-lcuda", "-lnvToolsExt"), "", {}, "-ldl no:l=nvToolsExt no:library=nvToolsExt"),
+        (NO_DRIVER.replace("-lcuda", "-lnvToolsExt"), "", {}, "-ldl no:l=nvToolsExt"),
         (missing("nvToolsExt.h"), "", {}, "-I/cuda/include/nvtx3"),
         (missing("nvToolsExtNew.h"), "", {}, ""),
-        (missing("own.h"), "", {}, "-I/p/inc"),
-        ("k.cc:1:10: fatal error: 'own.h' file not found", "", {"sources": ["/else/k.cc"]}, "-I/p/inc"),
+        (missing("own.h"), "", {}, "-I /p/inc -I inc -I /t/torch/include no:I"),
+        (
+            "k.cc:1:10: fatal error: 'own.h' file not found",
+            "",
+            {"sources": ["/else/k.cc"]},
+            "-I /p/inc -I inc -I /t/torch/include no:I",
+        ),
         (missing("own.h"), "", {"includes": ["/p/inc"]}, ""),
         (missing("other.h"), "", {}, ""),
         (missing("THC/THC.h"), "", {}, "-I/own/thc"),
         (missing("THC/THC.h"), "", {"includes": []}, ""),
-        ('k.cu(1): error: identifier "THCudaCheck" is undefined', "", {}, "-include /own/thc/THC/THC.h"),
+        ('k.cu(1): error: identifier "THCudaCheck" is undefined', "", {}, '"/own/thc/THC/THC.h"'),
         ('k.cu(1): error: identifier "CHECK_EQ" is undefined', "", {}, "-DCHECK_EQ=TORCH_CHECK_EQ"),
         (
             "k.cc:1:1: error: cannot convert 'const at::DeprecatedTypeProperties' to 'c10::ScalarType'",
@@ -98,8 +140,8 @@ def test_the_change(said, words, options, expected):
 
 
 def test_no_repair_is_made_twice():
-    made = next_repairs(failure(NO_FLT_MAX), SITE, [])
-    assert (len(made), next_repairs(failure(NO_FLT_MAX), SITE, made)) == (1, [])
+    made = next_repairs(failure(NO_FLT_MAX), site(), [])
+    assert (len(made), next_repairs(failure(NO_FLT_MAX), site(), made)) == (1, [])
 
 
 def test_an_errors_place_survives_colours():
@@ -119,7 +161,7 @@ def test_an_errors_place_survives_colours():
         ("k.cu(1): error: texture is not a template", (12, 0), ["texture references"]),
         ("k.cu(1): error: surface is not a template", (12, 0), ["texture references"]),
         ("k.cc:1:1: error: 'texture' does not name a type", (12, 0), ["texture references"]),
-        ("k.cc:1:1: error: cannot convert to 'CUctxCreateParams*'", (13, 0), ["cuCtxCreate with three arguments"]),
+        ("k.cc:1:1: error: too few arguments to function 'cuCtxCreate_v4'", (13, 0), ["cuCtxCreate()"]),
     ],
 )
 def test_what_this_toolkit_lacks(said, release, names):
@@ -132,6 +174,12 @@ def test_what_this_toolkit_lacks(said, release, names):
         (causes.ran_out_of_memory, "g++: fatal error: Killed signal terminated program cc1plus", True),
         (causes.ran_out_of_memory, "cc1plus: out of memory allocating 8 bytes", True),
         (causes.ran_out_of_memory, 'k.cu(1): error: "out of memory" is no int', False),
+        (causes.ran_out_of_memory, "nvcc error   : 'cicc' died due to signal 9 (Kill signal)", True),
+        (causes.ran_out_of_memory, "clang++: error: unable to execute command: Killed", True),
+        (causes.ran_out_of_memory, "Killed\n", True),
+        (causes.ran_out_of_memory, "k.cc:1:2: error: #error Killed\n    1 | Killed\n  Killed", False),
+        (causes.ran_out_of_disk, "k.cc:9:1: fatal error: error writing to a.s: No space left on device", True),
+        (causes.ran_out_of_disk, "k.cc:1:1: error: no\n    1 | // says: No space left on device", False),
         (causes.unsynchronised_warp_function, "error : Instruction 'shfl' without '.sync' is not supported", "__shfl"),
         (causes.unsynchronised_warp_function, 'k.cu(1): error: identifier "__ballot" is undefined', "__ballot"),
         (causes.unsynchronised_warp_function, 'k.cu(1): error: too few arguments for "__ballot"', ""),

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from building import KERNEL, MAKEFILE, build, errors, held, packaged
-from support import ARCHSEL, NVCC, eventually, run, write
+from building import KERNEL, MAKEFILE, build, cuda_12, errors, follow, held, packaged
+from support import ARCHSEL, NVCC, cli, eventually, run, write
 
 pytestmark = pytest.mark.slow
 
@@ -114,11 +114,12 @@ def test_the_images_that_nvcc_keeps_are_no_results():
     assert len(list(Path().glob("*.cubin"))) == 2
 
 
-def test_a_result_beside_the_folder_that_no_run_built_is_judged():
+def test_a_result_beside_the_folder_that_no_run_built_is_built_again():
     write("p/k.cu", KERNEL), write("out/keep", "")
     write("p/Makefile", "OUT = ../out\n$(OUT)/libk.so: k.cu\n\tnvcc -arch=sm_90 -shared -Xcompiler -fPIC k.cu -o $@\n")
     run("make", cwd="p", env={"PATH": f"{os.path.dirname(NVCC)}:{os.environ['PATH']}"})
-    assert errors(build("A100", "make", cwd="p", expect=1)) == ["no-kernel-image"]
+    build("A100", "make", cwd="p")
+    assert held("out/libk.so") == A100
 
 
 @pytest.mark.parametrize("command", [["make", "gpu"], ["sh", "build.sh"]])
@@ -179,3 +180,89 @@ def test_a_package_that_asks_nvidia_smi_and_builds_no_kernels_is_told_of():
     write("setup.py", asking + "setuptools.setup(name='k', version='1', py_modules=[])")
     said = build("A100", sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-index", ".")
     assert ("warning[nvcc-not-called]" in said) == (not shutil.which("nvidia-smi"))
+
+
+BACKEND = "int main() {\n#ifdef USE_CUDA\nreturn 13;\n#endif\n}\n"
+
+
+def test_a_host_object_that_was_built_without_cuda():
+    write("on.h", BACKEND), write("main.cpp", '#include "on.h"'), write("plain.cpp", "int x;")
+    write("Makefile", "app: main.o plain.o k.o\n\tnvcc -o $@ $^\n" + MAKEFILE)
+    run("make", "main.o", "plain.o")
+    before = os.stat("plain.o").st_mtime_ns
+    build("A100", "make", "CXXFLAGS=-DUSE_CUDA")
+    run("./app", expect=13)
+    assert os.stat("plain.o").st_mtime_ns == before
+
+
+def test_a_cmake_folder_that_once_found_no_nvcc():
+    optional = "include(CheckLanguage)\ncheck_language(CUDA)\nif(CMAKE_CUDA_COMPILER)\nenable_language(CUDA)\n"
+    write("CMakeLists.txt", CMAKE.format("CXX") + optional + "add_library(k k.cu)\nendif()\n")
+    write("Makefile", "all:\n\tcmake -B b && cmake --build b\n")
+    run("cmake", "-B", "b", "-DCMAKE_CUDA_COMPILER=NOTFOUND")
+    said = build("A100", "make", expect=1)
+    assert errors(said) == ["stale-cmake-folder"]
+    follow(said)
+    assert held("b/libk.a") == A100
+
+
+def test_a_goal_without_sources_beside_one_that_is_built():
+    rules = "all: $(LIB) k.o\n$(LIB) libextra.a:\n\tnvcc -arch=sm_90 -lib k.cu -o $@\n"
+    write("Makefile", "LIB = libops.a\n" + rules + MAKEFILE)
+    run("make", "all", "libextra.a")
+    said = build("A100", "make", "-j2", expect=1)
+    assert "libops.a cannot run" in said and "libextra" not in said
+
+
+def test_a_goal_outside_the_makefiles_folder():
+    write("src/k.cu", KERNEL), os.mkdir("out")
+    write("src/Makefile", "TOP := $(abspath ..)\nall: $(TOP)/out/k.o\n$(TOP)/out/%.o: %.cu\n\tnvcc -c $< -o $@\n")
+    run("make", cwd="src")
+    build("A100", "make", cwd="src")
+    assert held("out/k.o") == A100
+
+
+def test_a_build_script_that_skips_what_is_there():
+    write("build.py", "import os\nos.path.exists('libk.a') or os.system('nvcc -arch=sm_90 -lib k.cu -o libk.a')")
+    os.system(f"{NVCC} -arch=sm_90 -lib k.cu -o libk.a")
+    assert errors(build("A100", sys.executable, "build.py", expect=1)) == ["no-kernel-image"]
+
+
+def test_what_cmake_unpacks_is_not_judged():
+    run(NVCC, "-arch=sm_90", "-lib", "k.cu", "-o", "libplugin.a")
+    run("tar", "cf", "sdk.tar", "libplugin.a"), os.remove("libplugin.a")
+    fetch = "include(FetchContent)\nFetchContent_Declare(sdk URL ${CMAKE_SOURCE_DIR}/sdk.tar)\n"
+    write("CMakeLists.txt", CMAKE.format("CUDA") + fetch + "FetchContent_MakeAvailable(sdk)\nadd_library(k k.cu)\n")
+    build("A100", "cmake -B b && cmake --build b")
+    assert Path("b/_deps/sdk-src/libplugin.a").exists()
+
+
+VERSIONS = (
+    '#include "all.h"\nint main() { int v; cudaRuntimeGetVersion(&v); return v != CUDART_VERSION || v >= 13000; }'
+)
+
+
+def test_another_toolkit_in_the_host_compilers_variables():
+    old, home = cuda_12(), cli("toolkit", "path").stdout.strip()
+    write("all.h", "#include <cuda_runtime.h>"), write("main.cpp", VERSIONS)
+    variables = {"CPATH": f"{home}/include", "LIBRARY_PATH": f"{home}/lib64"}
+    build("A100", "g++ main.cpp -lcudart", options=["--nvcc", old], env=variables)
+    run("./a.out")
+
+
+def test_a_precompiled_header_of_another_toolkit():
+    old = cuda_12()
+    write("all.h", "#include <cuda_runtime.h>"), write("main.cpp", VERSIONS)
+    rules = "app: main.o\n\tnvcc main.o -o app\nmain.o: all.h.gch\nall.h.gch: all.h\n\tg++ $(CXXFLAGS) all.h -c -o $@\n"
+    write("Makefile", "CXXFLAGS = -I$(CUDA_HOME)/include\n" + rules)
+    build("A100", "make"), build("A100", "make", options=["--nvcc", old])
+    run("./app")
+
+
+def test_a_named_toolkit_that_a_hidden_cmake_folder_passes_over():
+    old = cuda_12()
+    write("CMakeLists.txt", CMAKE.format("CUDA") + "add_library(k k.cu)\n")
+    write("Makefile", "all:\n\tcmake -B b && cmake --build b\n")
+    build("A100", "make")
+    said = build("A100", "make", options=["--nvcc", old], expect=1)
+    assert errors(said) == ["cached-toolkit"] and "CUDA 12" in follow(said)

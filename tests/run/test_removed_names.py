@@ -24,16 +24,17 @@ cudaError_t cudaGraphAddDependencies(cudaGraph_t g, const cudaGraphNode_t* a, co
     const cudaGraphEdgeData* e, size_t n) { printf("%p %p %p %p %zu\\n", g, a, b, e, n); return 0; }
 """
 PLACES = """struct cudaMemLocation host = {cudaMemLocationTypeHost, 0}, third = {cudaMemLocationTypeDevice, 3};
+typedef cudaGraphNode_t* Nodes;
 CUmemLocation cpu = {CU_MEM_LOCATION_TYPE_HOST, 0};
 """
 # Each old call, and the same call as one would write it today.
 CALLS = {
-    "cudaMemPrefetchAsync((void*)8, 4, 3, (cudaStream_t)2)": "cudaMemPrefetchAsync((void*)8, 4, third, 0, (cudaStream_t)2)",
+    "cudaMemPrefetchAsync(0, 4, 3, (cudaStream_t)2)": "cudaMemPrefetchAsync(0, 4, third, 0, (cudaStream_t)2)",
     "cudaMemPrefetchAsync(0, 4, cudaCpuDeviceId, 0)": "cudaMemPrefetchAsync(0, 4, host, 0, 0)",
     "cudaMemAdvise(0, 4, cudaMemAdviseSetAccessedBy, 3)": "cudaMemAdvise(0, 4, cudaMemAdviseSetAccessedBy, third)",
     "cuMemPrefetchAsync(8, 4, CU_DEVICE_CPU, 0)": "cuMemPrefetchAsync(8, 4, cpu, 0, 0)",
     "cuCtxCreate((CUcontext*)8, 2, 1)": "cuCtxCreate((CUcontext*)8, 0, 2, 1)",
-    "cudaGraphAddDependencies(0, 0,\n(cudaGraphNode_t*)8,\n5)": "cudaGraphAddDependencies(0, 0, (cudaGraphNode_t*)8, 0, 5)",
+    "cudaGraphAddDependencies(0, 0,\n(Nodes)8,\n5)": "cudaGraphAddDependencies(0, 0, (Nodes)8, 0, 5)",
 }
 
 

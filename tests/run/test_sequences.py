@@ -85,7 +85,7 @@ class Folder:
             assert errors(result.stderr) == ["unfit-toolkit"]
             self.driver = "620"
             return False
-        assert result.returncode == 0, (self.history, result.stderr)
+        assert result.returncode == 0, f"{self.history}\n{result.stderr}"
         self.check()
         return True
 
@@ -134,6 +134,8 @@ class Folder:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(self.random.uniform(0.3, 3))
             process.send_signal(signal.SIGINT)
+        for half_a_wheel in Path("project/build").glob("bdist.*"):  # setuptools stops at one, without archsel too
+            shutil.rmtree(half_a_wheel)
 
 
 def kernels(path):

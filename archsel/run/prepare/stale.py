@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from ...binary.linkage import Kind, kind_of, linkage_of
+from ...binary.linkage import Kind, kind_of, linkage_of, source_stems
 from ...cuda.machines import Machine
 from ...host.folders import nearest_with
 from ...standin.files import torch_at
 from ...verdict import built
 from ..ledger import FAILED, Entry, Ledger, machines_key
 from ..survey.project import Survey
-from ..survey.tree import Identity, identity_of
+from ..survey.tree import PRECOMPILED, Identity, identity_of
 from .goal import Goal
 
 _PYTHON_MODULE = r".*\.(cpython-[^/]*|abi3)\.so"
@@ -38,13 +38,16 @@ def sort_out(survey: Survey, ledger: Ledger, settings: str, goal: Goal, is_fresh
             identity = identity_of(path)
             if identity and ledger.get(path, identity):
                 old.identities[path] = identity
+    for path in survey.goal_files - old.identities.keys():
+        if (identity := identity_of(path)) and kind_of(path):
+            old.identities[path] = identity
     machines = goal.machines
     torch_version = survey.torch.version if survey.torch else ""
     versions = cache(_torch_version)
     for path, identity in old.identities.items():
         if path in survey.tree.binaries and not survey.builds(path):
             continue
-        entry = ledger.get(path, identity) or _look_at(path, identity, ledger)
+        entry = ledger.get(path, identity) or _look_at(path, identity, survey, ledger)
         is_replaced = entry.torch_version != (torch_version or versions(entry.torch)) or survey.arriving_torch
         has_other_torch = entry.torch_version and is_replaced
         # The last run may have changed its toolkit for a torch that this one does not get.
@@ -69,12 +72,17 @@ def outdated_by(old: OldFiles, torch_version: str, cuda: int) -> OldFiles:
     return found
 
 
-def _look_at(path: str, identity: Identity, ledger: Ledger) -> Entry:
+def _look_at(path: str, identity: Identity, survey: Survey, ledger: Ledger) -> Entry:
     """The entry of a file that no run built. It is kept, so that the next run need not open the file."""
-    linkage = linkage_of(path)
-    entry = Entry(*identity, uses_cuda=bool(linkage and built.uses_cuda_or_torch(linkage)))
-    if linkage:
-        ledger.put(path, entry)
+    if not (linkage := linkage_of(path)):
+        return Entry(*identity, uses_cuda=path.endswith(PRECOMPILED))
+    uses_cuda = built.uses_cuda_or_torch(linkage)
+    if not uses_cuda and linkage.kind == Kind.OBJECT:  # it may hold CUDA's types, or have been built without CUDA
+        uses_cuda = not survey.dependent_stems.isdisjoint(source_stems(linkage))
+    elif not uses_cuda and re.fullmatch(_PYTHON_MODULE, path):  # setuptools goes by its time, and not by its objects'
+        uses_cuda = bool(survey.dependent_stems)
+    entry = Entry(*identity, uses_cuda=uses_cuda)
+    ledger.put(path, entry)
     return entry
 
 

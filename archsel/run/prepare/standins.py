@@ -62,6 +62,7 @@ def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
         found |= variables.appended(root / "lib", "LIBRARY_PATH", "LD_LIBRARY_PATH")
     elif installed.is_managed:
         found |= variables.appended(root / "lib", "LIBRARY_PATH")
+    found |= variables.before_other_toolkits(root)
     if chosen.intercept:
         found |= preload.variables(root, absent=[] if request.intercept else hints.probed_folders(survey))
     _check_start(root)

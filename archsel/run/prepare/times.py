@@ -17,7 +17,7 @@ from ...host.folders import lasting
 from ...process.children import run
 from ...standin.files import read_text
 from ..survey import cmake, git
-from ..survey.tree import NINJA_LOG, Identity
+from ..survey.tree import NINJA_LOG, PRECOMPILED, Identity
 from .stale import OldFiles
 
 _YEAR = 365 * 24 * 3600 * 1_000_000_000
@@ -36,7 +36,7 @@ def set_back(old: OldFiles, spared: Collection[str], ninja_folders: Collection[s
 
     One that git tracks, or that has another owner or several links, is left alone and added to `old.unmoved`.
     """
-    stale = _movable({path: kind for path in old.stale - set(spared) if (kind := kind_of(path))})
+    stale = _movable({path: kind for path in old.stale - set(spared) if (kind := _kind_of(path))})
     kinds = stale | _movable(_overtaken(stale, old.identities))
     moves = {}
     for path, kind in kinds.items():
@@ -68,6 +68,11 @@ def restore_after_killed_runs() -> None:
             fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
             _restore({path: Moved(*row) for path, row in json.load(journal).items()})
             file.unlink()
+
+
+def _kind_of(path: str) -> Kind | None:
+    """A precompiled header comes before objects, as an image does."""
+    return Kind.IMAGE if path.endswith(PRECOMPILED) else kind_of(path)
 
 
 def _movable(kinds: Mapping[str, Kind]) -> dict[str, Kind]:

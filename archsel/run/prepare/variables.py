@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ...cuda import coverage, pytorch
@@ -14,6 +14,8 @@ from ...plan.formats import FORMATS, spec_text, with_machine_code
 OF_THE_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 OF_NVCC = ("NVCC", "CUDACXX", "CUDA_NVCC_EXECUTABLE")
 _SEARCH_PATHS = ("PYTHONPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
+_OF_HEADERS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_SEARCHED_ANYWAY = dict.fromkeys(_OF_HEADERS[1:], ("/usr/local/include", "/usr/include"))
 _AS_NUMBERS = r"""(?ix) (?: \b(?: list\s*\(\s*GET | foreach | math | string | \w+_definitions )\b [^)]*
     | (?:sm|compute)_\$\{ ) CMAKE_CUDA_ARCHITECTURES"""
 
@@ -42,6 +44,25 @@ def hides_default(name: str, default: str) -> bool:
 
 def appended(path: str | Path, *names: str) -> dict[str, str]:
     return {name: os.pathsep.join(filter(None, [os.environ.get(name), str(path)])) for name in names}
+
+
+def before_other_toolkits(root: Path) -> dict[str, str]:
+    """The host compiler's search paths, with this toolkit ahead of another that they or its own folders hold."""
+    headers = [str(folder) for folder in (root / "include", root / "include/cccl") if folder.is_dir()]
+    found: dict[str, str] = {}
+    for name in _OF_HEADERS:
+        found |= _ahead(name, "cuda_runtime.h", headers)
+    return found | _ahead("LIBRARY_PATH", "libcudart_static.a", [str(root / "lib64")])
+
+
+def _ahead(name: str, mark: str, own: Sequence[str]) -> dict[str, str]:
+    """The variable with the `own` folders before the first that holds another file named `mark`, if one does."""
+    folders = os.environ[name].split(os.pathsep) if os.environ.get(name) else []
+    for index, folder in enumerate([*folders, *_SEARCHED_ANYWAY.get(name, ())] if own else ()):
+        theirs = os.path.join(folder.rstrip("/").removesuffix("/cccl"), mark)
+        if os.path.exists(theirs) and os.path.realpath(theirs) != os.path.realpath(f"{own[0]}/{mark}"):
+            return {name: os.pathsep.join([*folders[:index], *own, *folders[index:]])}
+    return {}
 
 
 def compiler_in(value: str) -> str:

@@ -11,7 +11,7 @@ from ...cuda.targets import Target
 from ...diagnostics import Place
 from ...pyenv import torch
 from ...spec.defaults import specific_defaults
-from . import buildfiles, cmake, installs, meson, pins, scripts, sources, tree
+from . import buildfiles, cmake, dependents, installs, makefile, meson, pins, scripts, sources, tree
 from .cmake import CMakeFolder
 from .command import Step, Tool, steps_of
 
@@ -44,13 +44,33 @@ class Survey:
         return any(step.tool in tools for step in self.steps)
 
     def builds(self, path: str) -> bool:
-        """Whether this file lies in a folder that the command builds."""
-        return path.startswith(self._built_prefixes)
+        """Whether this file lies in a folder that the command builds, or its goal needs it."""
+        return path.startswith(self._built_prefixes) or path in self.goal_files
 
     def has_source_of(self, path: str) -> bool:
         """Whether a .cu file has this binary's name, as k.cu has that of k.o or libk.so."""
         stem = os.path.basename(path).partition(".")[0]
         return stem in self._cuda_stems or stem.removeprefix("lib") in self._cuda_stems
+
+    @cached_property
+    def dependent_stems(self) -> set[str]:
+        """Of the host sources that read CUDA's headers, or ask whether CUDA is on."""
+        found = self.source_tree
+        return dependents.stems_of(found.other_sources) if found.cuda_sources else set()
+
+    @cached_property
+    def goal_files(self) -> set[str]:
+        """Files that a make of the command's surely has to bring up to date."""
+        found: set[str] = set()
+        for step in self.steps:
+            goals = {"all", "install"} & set(step.arguments)
+            if step.tool == Tool.MAKE and step.builds_all and step.program.endswith("make") and "install" not in goals:
+                folder = _built_by(step)[0]
+                path = next(iter(_makefiles_of(step)), f"{folder}/Makefile")
+                given = dict(word.split("=", 1) for word in step.arguments if "=" in word)
+                given |= {".DEFAULT_GOAL": "all"} if goals else {}
+                found |= makefile.default_files(buildfiles.text_of(path), folder, given)
+        return found
 
     def shown(self, path: str) -> str:
         """A path as the user would write it."""

@@ -14,9 +14,10 @@ MOST_ENTRIES = 300_000  # that are looked at, since the folder could be anything
 _ENTRIES_BEHIND_A_LINK = 1000
 
 NINJA_LOG = ".ninja_log"
+PRECOMPILED = (".gch", ".pch")  # headers
 BUILD_FILE = r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|meson\.build|pyproject\.toml|.*\.(mk|sh|cmake)|(setup|build).*\.py"
 _BUILD_FILE = re.compile(BUILD_FILE)
-_BUILT = re.compile(r".*\.(o|obj|a|so(\.[0-9.]+)?|cubin|fatbin|ptx|whl)")
+_BUILT = re.compile(r".*\.(o|obj|a|so(\.[0-9.]+)?|cubin|fatbin|ptx|whl|gch|pch)")
 SOURCE_ENDINGS = frozenset("c cc cpp cxx cu h hh hpp hxx cuh inl".split())  # noqa: SIM905
 _NEVER_BUILT = frozenset(
     "pyc pyi txt md rst json yaml yml toml d log html js png jpg jpeg svg csv npy make in xml".split()  # noqa: SIM905
@@ -45,6 +46,7 @@ class Tree:
         self.python_files: list[str] = []
         self.environments: list[str] = []  # Python's prefixes, and folders that packages were installed into
         self.ninja_folders: list[str] = []
+        self.cmake_folders: list[str] = []
         self.empty_files: dict[str, Identity] = {}  # a build may have touched them to mark a step as done
         self.linked_folders: dict[str, str] = {}  # the real path of each that a link led to, and that link
         self.entries = 0
@@ -82,6 +84,8 @@ def scan(folders: Iterable[str]) -> Tree:
             continue
         if NINJA_LOG in names:
             tree.ninja_folders.append(folder)
+        if "CMakeCache.txt" in names:
+            tree.cmake_folders.append(folder)
         for entry in entries:
             if entry.is_file(follow_symlinks=False):
                 _add_file(entry, tree)

@@ -33,13 +33,15 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         if path in build.written or identity_of(path) != old.identities[path]:
             continue
         entry = ledger.get(path, old.identities[path])
-        if entry and entry.command == build.key:
+        if path in build.survey.goal_files:
+            is_result = True
+        elif entry and entry.command == build.key:
             is_result = path in old.unmoved or not has_results or _is_a_named_product(path, build)
         elif not had_nothing_to_do:
             is_skipped = may_have_skipped and _is_the_projects(path, entry, build)
             is_skipped = is_skipped or (builds_all and _is_external(path, build))
             is_skipped = is_skipped or (path in stamped and _is_the_projects(path, entry, build))
-            is_result = is_skipped and kind_of(path) in (Kind.LIBRARY, Kind.PROGRAM)
+            is_result = is_skipped and _is_a_product(path, build)
         elif path in old.stale:
             is_result = _is_the_projects(path, entry, build)
         else:
@@ -54,11 +56,19 @@ def _is_the_projects(path: str, entry: Entry | None, build: Build) -> bool:
     return bool(entry and entry.settings) or build.survey.has_source_of(path) or _is_named(path, build)
 
 
+def _is_a_product(path: str, build: Build) -> bool:
+    kind = kind_of(path)
+    return kind in (Kind.LIBRARY, Kind.PROGRAM) or (kind == Kind.ARCHIVE and build.survey.has_source_of(path))
+
+
 def _may_build(build: Build) -> bool:
     """Whether the command is a goal or a script that seems meant to build, and so has skipped what it found."""
     for step in build.survey.steps:
         is_a_build_tool = step.tool in (Tool.MAKE, Tool.MESON) or "--build" in step.arguments
         if is_a_build_tool and not any(re.search(_CHORES, word) for word in step.arguments):
+            return True
+        verb = os.path.basename("".join(step.arguments[:1]))
+        if (step.tool, verb) in ((Tool.OTHER, "build"), (Tool.PYTHON, "build.py")):  # as in `cargo build`
             return True
         is_a_script = step.tool == Tool.OTHER and any(word.endswith(".sh") for word in (step.program, *step.arguments))
         if is_a_script and _only_installs(build):

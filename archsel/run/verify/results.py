@@ -19,7 +19,7 @@ from ..build import Build
 from ..ledger import Ledger, machines_key
 from ..prepare.stale import OldFiles
 from ..survey.project import Survey
-from . import fallbacks, findings, installed, torches
+from . import fallbacks, findings, folders, installed, torches
 from .leftovers import results_left_over
 from .loads import Loads, fault_of
 from .mixing import mixed_links, mixed_without_a_record
@@ -73,6 +73,8 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     notes += fallbacks.findings(build, [*up_to_date, *(file.on_disk for file in files)])
     notes += fallbacks.swallowed_failures(build)
     notes += torches.findings(build, installs)
+    if not notes:
+        notes += folders.findings(build, has_kernels=bool(files or up_to_date))
     if not notes:
         notes += findings.doubts(build, has_kernels=bool(files or up_to_date))
     failed = {*(each.file.on_disk for each in shortfalls), *faults, *(each.output for each in mixed)}

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...binary.linkage import linkage_of
+from ...binary.linkage import linkage_of, source_stems
 from ...failures import standards
 from ...standin.files import read_text
 from ...standin.records import Record
@@ -15,8 +15,6 @@ from ..build import Build
 from ..ledger import Entry, Ledger
 from ..survey.tree import identity_of
 
-# An object has the name of its source among its symbols. nvcc's has that of the file which it made of the source.
-_SOURCE_NAME = rb"(?<![^\0])(?:tmpxft_\w+-[0-9]+_([^\0]+?)(?:\.compute_\w+)?\.cudafe1|([^\0]+))\.(?:cpp|cc|cxx|C)(?=\0)"
 _INCLUDE = r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)'
 
 
@@ -97,8 +95,7 @@ def _includes(source: str, header: str, build: Build) -> bool:
 
 def _source_stems(part: str) -> set[str]:
     linkage = linkage_of(part) if part.endswith((".o", ".a")) else None
-    names = re.findall(_SOURCE_NAME, linkage.names) if linkage else []
-    return {os.path.basename(os.fsdecode(by_nvcc or plain)) for by_nvcc, plain in names}
+    return source_stems(linkage) if linkage else set()
 
 
 def _unit(entry: Entry) -> Unit:
@@ -106,4 +103,4 @@ def _unit(entry: Entry) -> Unit:
 
 
 def _stem(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
+    return os.path.basename(path).partition(".")[0]

@@ -1,0 +1,34 @@
+"""Build folders that kept an earlier answer, and so went past this run's toolkit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...diagnostics import Diagnostic, failure
+from ..build import Build
+from ..explain import remedies
+from ..survey import cmake
+
+
+def findings(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
+    if not has_kernels:
+        yield from _without_cuda(build)
+    is_named = build.request.nvcc or build.request.cuda
+    kept = [record for record in remedies.with_another_toolkit(build) if record.compiles] if is_named else []
+    if kept and (remedy := remedies.for_a_cached_toolkit(build)):
+        message = f"{kept[0].name} was built with an earlier run's toolkit, and not with {build.goal.toolkit}"
+        yield failure("cached-toolkit", message, remedy)
+
+
+def _without_cuda(build: Build) -> Iterator[Diagnostic]:
+    """CMake looks for nvcc once. A project that can do without then builds for the CPU ever after."""
+    survey = build.survey
+    is_a_build = build.calls or build.events.installers or any(step.builds_all for step in survey.steps)
+    named = [folder.path for folder in survey.cmake_folders]
+    paths = named or [path for path in survey.tree.cmake_folders if survey.builds(f"{path}/")]
+    for folder in filter(None, map(cmake.at, paths if is_a_build else ())):
+        if folder.cache.get("CMAKE_CUDA_COMPILER", "").endswith("NOTFOUND"):
+            message = f"CMake's folder {survey.shown(folder.path)} once found no nvcc, and so built no device code"
+            remedy = remedies.configuring_anew([folder], build.request, survey, "configure it anew")
+            yield failure("stale-cmake-folder", message, remedy)
+            return

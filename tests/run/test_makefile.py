@@ -1,0 +1,34 @@
+"""What a Makefile's default goal needs. It may miss a file, and must never add one that make would not build."""
+
+import os
+import re
+
+import pytest
+from building import needs
+from support import run, write
+
+from archsel.run.survey.makefile import default_files
+
+RULE = "a b c d:\n\t@echo made $@\n"
+
+
+@needs("make")
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("all: a \\\n b # c\n", "a b"),
+        (".PHONY: all\nX = a\nX += b\nall: $(X) ${Y}\nY := c\nother: d\n", "a b c"),
+        ("all: a\nifdef NO\nall: b\nendif\n", "a"),
+        ("X = a\nifeq (1,1)\nX = b\nendif\nall: $(X) c\n", "c"),
+        ("ifdef NO\nfirst: a\nendif\nall: b\n", ""),
+        ("all: $(filter-out a,a b) c\n", "c"),
+        ("X = a\nall: $(X:a=b) $(X)$(subst x,,x)\n", ""),
+        ("first: a\nsecond: b\n.DEFAULT_GOAL := second\n", "b"),
+        ("define M\nfirst: a\nendef\nall: X = d\nall: b\n", "b"),
+        ("-include nothing.mk\nall: a\n", ""),
+    ],
+)
+def test_it_agrees_with_make(text, expected):
+    write("Makefile", text + RULE)
+    found = {os.path.basename(path) for path in default_files(text + RULE, os.getcwd(), {})} & set("abcd")
+    assert found == set(expected.split()) <= set(re.findall(r"made (\w)", run("make").stdout))
