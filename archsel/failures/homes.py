@@ -67,8 +67,10 @@ _OF_STD = {
     "variant": "variant",
     "vector": "vector",
 }
-# Several headers declare these, and the table has the first.
-_OF_THRUST = {
+# The table has another header for these, which not every toolkit has them in.
+_OF_CCCL = {
+    "cuda::stream_ref": "cuda/stream_ref",
+    "cuda::for_each_canceled_block": "cuda/work_stealing",
     "thrust::get": "thrust/tuple.h",
     "thrust::swap": "thrust/swap.h",
     "thrust::seq": "thrust/execution_policy.h",
@@ -90,7 +92,7 @@ def by_name() -> dict[str, str]:
         found |= {f"std::{name}": header for name in names.split()}
     for header, members in sections(toolkit_table.BY_HEADER):
         found |= {f"{header.partition('/')[0]}::{name}": header for name in members}
-    return found | _OF_THRUST
+    return found | _OF_CCCL
 
 
 def for_cpp(header: str) -> str:

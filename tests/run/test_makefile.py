@@ -17,7 +17,7 @@ RULE = "a b c d:\n\t@echo made $@\n"
     ("text", "expected"),
     [
         ("all: a \\\n b # c\n", "a b"),
-        (".PHONY: all\nX = a\nX += b\nall: $(X) ${Y}\nY := c\nother: d\n", "a b c"),
+        (".PHONY: all\nX = a\nX += b\nall: $(X) ${Y}\nY := c\nother: d\n", "a b"),
         ("all: a\nifdef NO\nall: b\nendif\n", "a"),
         ("X = a\nifeq (1,1)\nX = b\nendif\nall: $(X) c\n", "c"),
         ("ifdef NO\nfirst: a\nendif\nall: b\n", ""),

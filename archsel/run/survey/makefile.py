@@ -9,43 +9,43 @@ from fnmatch import fnmatchcase
 
 _ASSIGNMENT = re.compile(r"(?:export\s+|override\s+)?([\w.]+)\s*(:{0,2}=|\?=|\+=)\s*(.*)")
 _RULE = re.compile(r"([^\s:=][^:=]*):(?!=):?([^;=]*)(?:;.*)?")
+_UNKNOWN = "?"  # stands for what only make could work out
 _DEEPEST = 8  # variables within variables
-_LONGEST_VALUE = 100_000
+_LONGEST_LINE = 100_000
+
+Rules = dict[str, list[str]]  # each target's prerequisites, in the order of the file
 
 
 def default_files(text: str, folder: str, given: Mapping[str, str]) -> set[str]:
-    """Their paths, in its folder and beside it. Those with no rule are left out.
+    """Their paths, in its folder and beside it, without those that no rule makes. `given` is from the command line."""
+    rules, goal = _read(text, folder, given)
+    patterns = ["*.o", *(target.replace("%", "*") for target in rules if "%" in target)]
+    unvisited, needed = dict(rules), [goal]
+    for name in needed:
+        needed += unvisited.pop(name, ()) if _UNKNOWN not in name else ()
+    made = (name for name in needed if name in rules or any(fnmatchcase(name, pattern) for pattern in patterns))
+    paths = (os.path.realpath(os.path.join(folder, name)) for name in made if _UNKNOWN not in name)
+    return {path for path in paths if path.startswith(os.path.join(os.path.dirname(folder), ""))}
 
-    `given` holds the variables of the command line.
-    """
-    variables = {"CURDIR": folder}
-    rules = []
+
+def _read(text: str, folder: str, given: Mapping[str, str]) -> tuple[Rules, str]:
+    """Its rules, and its default goal."""
+    variables = {"CURDIR": folder, **given}
+    rules: Rules = {}
     for line, is_conditional in _lines(text):
         if assignment := _ASSIGNMENT.fullmatch(line):
             name, how, value = assignment.groups()
-            if is_conditional or (how == "?=" and name in os.environ):
-                value = variables.get(name, "") if how == "+=" else "$(unknown )"
-            elif how == "+=":
-                value = f"{variables.get(name, '')} {value}"
-            variables[name] = value
-        elif rule := _RULE.fullmatch(line):
-            rules.append((rule[1], "" if is_conditional else rule[2]))
-        elif line.startswith(("include", "-include")) and not rules:
-            return set()  # that file may hold the first rule
-    variables |= given
-    needs: dict[str, list[str]] = {}
-    for targets, prerequisites in rules:
-        for target in _words(targets, variables, folder) or ["?"]:
-            needs.setdefault(target, []).extend(_words(prerequisites, variables, folder))
-    goals = (target for target in needs if "%" not in target and not re.fullmatch(r"\.[^/]*", target))
-    waiting = _words(variables.get(".DEFAULT_GOAL", ""), variables, folder) or [next(goals, "?")]
-    with_a_rule = [target.replace("%", "*") for target in needs if "%" in target] + ["*.o"]
-    targets_named = set(needs)
-    for name in waiting:
-        waiting += needs.pop(name, ())
-    made = (name for name in waiting if name in targets_named or any(fnmatchcase(name, rule) for rule in with_a_rule))
-    paths = (os.path.realpath(os.path.join(folder, name)) for name in made)
-    return {path for path in paths if path.startswith(os.path.join(os.path.dirname(folder), ""))}
+            if is_conditional or (how == "?=" and (name in os.environ or name in variables)):
+                value = _UNKNOWN
+            value = _expanded(value, variables, folder) if how.startswith(":") else value
+            variables[name] = given.get(name, f"{variables.get(name, '')} {value}" if how == "+=" else value)
+        elif re.match(r"[-s]?include\b", line):  # that file may hold the first rule
+            rules.setdefault(_UNKNOWN, [])
+        elif rule := _RULE.fullmatch(_expanded(line, variables, folder)):
+            for target in rule[1].split():
+                rules.setdefault(target, []).extend([] if is_conditional else rule[2].split())
+    goals = (target for target in rules if "%" not in target and not re.fullmatch(r"\.[^/]*", target))
+    return rules, variables.get(".DEFAULT_GOAL", "").strip() or next(goals, _UNKNOWN)
 
 
 def _lines(text: str) -> Iterator[tuple[str, bool]]:
@@ -62,11 +62,12 @@ def _lines(text: str) -> Iterator[tuple[str, bool]]:
             yield code, depth > 0
 
 
-def _words(text: str, variables: Mapping[str, str], folder: str) -> list[str]:
-    """The words that it surely expands to."""
+def _expanded(text: str, variables: Mapping[str, str], folder: str) -> str:
+    if "$" not in text:
+        return text
     for _ in range(_DEEPEST):
-        text = re.sub(r"\$[({](\w+)[)}]", lambda name: variables.get(name[1], "?"), text)[:_LONGEST_VALUE]
+        text = re.sub(r"\$[({](\w+)[)}]", lambda name: variables.get(name[1], _UNKNOWN), text)[:_LONGEST_LINE]
         text = re.sub(r"\$\((?:abspath|realpath) ([^\s$()]+)\)", lambda path: os.path.join(folder, path[1]), text)
-    while (shorter := re.sub(r"\$[({][^(){}]*[)}]", "?", text)) != text:
-        text = shorter
-    return [word for word in text.split() if not re.search(r"[$?*|()]", word)]
+    for _ in range(_DEEPEST):
+        text = re.sub(r"\$[({][^(){}]*[)}]", _UNKNOWN, text)
+    return re.sub(r"(?s)\$.*", _UNKNOWN, text)
