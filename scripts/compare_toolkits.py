@@ -1,4 +1,7 @@
-"""Writes archsel/failures/toolkit_table.py from real headers. Give it the nvcc of each toolkit from 12.0 on."""
+"""Writes archsel/failures/toolkit_table.py from real headers.
+
+Give it the nvcc of each toolkit from 12.0 on. Each needs the headers of the libraries in _OF_LIBRARIES.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +36,8 @@ BY_HEADER = """
 
 _FLAGS = ("-std=c++17", "-arch=sm_90", "-w", "-allow-unsupported-compiler", "--extended-lambda")
 _OF_C = ("cuda.h", "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "cub/cub.cuh")
+_OF_LIBRARIES = ("cublas_v2.h", "cufft.h", "curand.h", "cusolverDn.h", "cusparse.h")
+_OF_A_LIBRARY = r"(?i)cu(?:blas|fft|rand|solver|sparse)|nvblas"
 _PUBLIC_HEADER = r"thrust/(?:iterator/)?\w+\.h|cuda/[a-z]\w*"
 _NEEDS_MORE = r"cuda/(?:memory_resource|cccl|pipeline_helpers)"  # a macro, or a library of its own
 # Projects do include some of Thrust's details, so the shallow ones count.
@@ -40,7 +45,8 @@ _LISTED_HEADER = r"""thrust/(?:(?:async|detail|detail/util|iterator|system/cuda|
     | thrust/system/detail/generic/\w+\.h | cub/(?:(?!agent|detail)\w+/)?\w+\.cuh
     | cuda/(?:std/)?[a-z]\w* | (?!nv|cuda_?[Pp]rofiler)\w+\.h"""
 _PUBLIC_NAME = r"""(?! cub::(?:Agent|Dispatch|\w+(?:Kernel|Policy)) )
-    (?: (?:cub|thrust|cuda|cudaDeviceProp)::[A-Za-z]\w* | cu(?:da)?[A-Z]\w+ | CU_?[A-Za-z]\w+ )
+    (?: (?:cub|thrust|cuda|cudaDeviceProp)::[A-Za-z]\w* | cu(?:da|blas|fft|rand|solver|sparse)?[A-Z]\w+
+    | CU_?[A-Za-z]\w+ )
     (?<!_st) (?<!_enum) (?<!_v[0-9]) (?<!_ptsz) (?<!_ptds)"""
 
 
@@ -53,7 +59,7 @@ class Contents:
         files = _files(compiler.folders(nvcc).headers)
         self.headers = {name for name in files if re.fullmatch(_LISTED_HEADER, name, re.VERBOSE)}
         public = [name for name in files if re.fullmatch(_PUBLIC_HEADER, name) and not re.fullmatch(_NEEDS_MORE, name)]
-        self.includes = "".join(f"#include <{header}>\n" for header in (*_OF_C, *sorted(public)))
+        self.includes = "".join(f"#include <{header}>\n" for header in (*_OF_C, *_OF_LIBRARIES, *sorted(public)))
         text = self._compile(self.includes, "-E", "-Xcompiler=-dD").stdout
         self.declared = [each for each in declarations(text) if re.fullmatch(_PUBLIC_NAME, each.name, re.VERBOSE)]
         self.macros = macros(text)
@@ -159,6 +165,8 @@ def table(toolkits: Sequence[Contents]) -> str:
     first, last = toolkits[0].release, toolkits[-1].release
     by_release, by_header = defaultdict(list), defaultdict(list)
     for name, found in releases.items():
+        if re.match(_OF_A_LIBRARY, name):  # what these gain would double the table, and few projects are so new
+            found = [first, found[-1]] if found[0] == first else [first, last]
         if (found[0], found[-1]) != (first, last):
             by_release[f"{found[0]}-{found[-1]}"].append(name)
     for name, header in homes.items():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from .failure import Error
@@ -47,24 +47,28 @@ def files_in(preprocessed: str) -> list[str]:
     return [path for path in dict.fromkeys(path for path, _ in markers) if path not in systems]
 
 
-def settings_of(preprocessed: str, uses: Sequence[Error] = ()) -> Settings:
-    """The settings that a header would be read with, if the source included it just before the first of the uses."""
+def settings_of(preprocessed: str, uses: Sequence[Error], is_of_a_library: Callable[[str], bool]) -> Settings:
+    """The settings that a header would be read with, if the source included it just before the first of the uses.
+
+    What a library defines for itself is left out: to put that back would undo it, as its header is read only once.
+    """
     first_lines: dict[str, int] = {}
     for use in sorted(uses, reverse=True):
         first_lines[posixpath.normpath(use.file)] = use.line
     macros: Settings = {}
     settings: Settings = {}
     unread = list(_LIBRARIES)
-    current, last_line = "", None
+    current, last_line, is_own = "", None, False
     for file, number, line in _lines(preprocessed):
         if file != current:
             current, last_line = file, first_lines.get(posixpath.normpath(file))
+            is_own = file.endswith("/pyconfig.h") or not (file.startswith("<") or is_of_a_library(file))
             for library in [library for library in unread if re.search(library.reader, file)]:
                 settings |= _chosen(library, macros)
                 unread.remove(library)
         if last_line and number >= last_line:
             break
-        if not file.startswith("<") and (directive := _DIRECTIVE.match(line)):
+        if is_own and (directive := _DIRECTIVE.match(line)):
             macros[directive[2]] = line
     for library in unread:
         settings |= _chosen(library, macros)

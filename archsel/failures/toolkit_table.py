@@ -4,6 +4,8 @@ COMPARED = "12.0 12.1 12.2 12.4 12.6 12.8 12.9 13.0 13.1 13.2 13.3 13.4 13.5"
 
 # After each line with a colon, what those releases have. `f()` is a function as it was before its parameters changed.
 BY_RELEASE = """
+12.0-12.0:
+cusparseGetColorAlgs cusparseSetColorAlgs
 12.0-12.1:
 cub::Mutex
 12.0-12.2:
@@ -20,33 +22,36 @@ thrust::void_t thrust::voider
 12.0-12.8:
 cub/util_deprecated.cuh thrust/detail/swap.h thrust::remove_cvref thrust::remove_cvref_t
 12.0-12.9:
-cuCtxCreate() cuGraphAddDependencies() cuGraphGetEdges() cuGraphNodeGetDependencies() cuGraphNodeGetDependentNodes()
-cuGraphRemoveDependencies() cuMemAdvise() cuMemPrefetchAsync() cuStreamGetCaptureInfo()
-cuStreamUpdateCaptureDependencies() cub/device/device_spmv.cuh cub/grid/grid_barrier.cuh cub/host/mutex.cuh
-cub/iterator/constant_input_iterator.cuh cub/iterator/counting_input_iterator.cuh
-cub/iterator/discard_output_iterator.cuh cub/iterator/transform_input_iterator.cuh cub/util_compiler.cuh
-cub::AliasTemporaries cub::ArrayWrapper cub::BAR cub::BFI cub::BinaryFlip cub::BlockHistogramAtomic
-cub::BlockHistogramSort cub::BlockReduceRaking cub::BlockReduceRakingCommutativeOnly cub::BlockReduceWarpReductions
-cub::BlockScanRaking cub::BlockScanWarpScans cub::CTA_SYNC cub::CTA_SYNC_AND cub::CTA_SYNC_OR cub::ConstantInputIterator
-cub::CountingInputIterator cub::DeviceSegmentedSortContinuation cub::DeviceSpmv cub::Difference
-cub::DiscardOutputIterator cub::DivideAndRoundUp cub::Division cub::Equality cub::FFMA_RZ cub::FMUL_RZ cub::FpLimits
-cub::IADD3 cub::Inequality cub::Int2Type cub::IterateThreadLoad cub::IterateThreadStore cub::KernelConfig cub::LaneId
-cub::LaneMaskGe cub::LaneMaskGt cub::LaneMaskLe cub::LaneMaskLt cub::MakeBinaryFlip cub::Max cub::MemBoundScaling
-cub::Min cub::NormalizeReductionOutput cub::PRMT cub::RegBoundScaling cub::SHFL_IDX_SYNC cub::SHL_ADD cub::SHR_ADD
-cub::SpmvParams cub::Sum cub::Swap cub::ThreadTrap cub::TransformInputIterator cub::ValueCache cub::WARP_ALL
-cub::WARP_ANY cub::WARP_BALLOT cub::WARP_SYNC cub::WarpId cub::WarpReduceShfl cub::WarpReduceSmem cub::WarpScanShfl
-cub::WarpScanSmem cub::max cub::min cudaCGScopeMultiGrid cudaCooperativeLaunchMultiDeviceNoPostSync
-cudaCooperativeLaunchMultiDeviceNoPreSync cudaDevAttrCooperativeMultiDeviceLaunch
-cudaDevAttrMaxTimelineSemaphoreInteropSupported cudaDeviceProp::clockRate cudaDeviceProp::computeMode
-cudaDeviceProp::cooperativeMultiDeviceLaunch cudaDeviceProp::deviceOverlap cudaDeviceProp::kernelExecTimeoutEnabled
-cudaDeviceProp::maxTexture1DLinear cudaDeviceProp::memoryClockRate cudaDeviceProp::singleToDoublePrecisionPerfRatio
-cudaGraphAddDependencies() cudaGraphGetEdges() cudaGraphNodeGetDependencies() cudaGraphNodeGetDependentNodes()
-cudaGraphRemoveDependencies() cudaLaunchCooperativeKernelMultiDevice cudaLaunchParams cudaMemAdvise()
-cudaMemPrefetchAsync() cudaSetDoubleForDevice cudaSetDoubleForHost cudaStreamGetCaptureInfo()
-cudaStreamUpdateCaptureDependencies() cudaThreadExit cudaThreadGetCacheConfig cudaThreadGetLimit
-cudaThreadSetCacheConfig cudaThreadSetLimit cudaThreadSynchronize cuda_surface_types.h cuda_texture_types.h
-surface_functions.h texture_fetch_functions.h thrust/async/copy.h thrust/async/for_each.h thrust/async/reduce.h
-thrust/async/scan.h thrust/async/sort.h thrust/async/transform.h thrust/detail/cpp14_required.h
+CUFFT_INCOMPLETE_PARAMETER_LIST CUFFT_LICENSE_ERROR CUFFT_PARSE_ERROR cuCtxCreate() cuGraphAddDependencies()
+cuGraphGetEdges() cuGraphNodeGetDependencies() cuGraphNodeGetDependentNodes() cuGraphRemoveDependencies() cuMemAdvise()
+cuMemPrefetchAsync() cuStreamGetCaptureInfo() cuStreamUpdateCaptureDependencies() cub/device/device_spmv.cuh
+cub/grid/grid_barrier.cuh cub/host/mutex.cuh cub/iterator/constant_input_iterator.cuh
+cub/iterator/counting_input_iterator.cuh cub/iterator/discard_output_iterator.cuh
+cub/iterator/transform_input_iterator.cuh cub/util_compiler.cuh cub::AliasTemporaries cub::ArrayWrapper cub::BAR
+cub::BFI cub::BinaryFlip cub::BlockHistogramAtomic cub::BlockHistogramSort cub::BlockReduceRaking
+cub::BlockReduceRakingCommutativeOnly cub::BlockReduceWarpReductions cub::BlockScanRaking cub::BlockScanWarpScans
+cub::CTA_SYNC cub::CTA_SYNC_AND cub::CTA_SYNC_OR cub::ConstantInputIterator cub::CountingInputIterator
+cub::DeviceSegmentedSortContinuation cub::DeviceSpmv cub::Difference cub::DiscardOutputIterator cub::DivideAndRoundUp
+cub::Division cub::Equality cub::FFMA_RZ cub::FMUL_RZ cub::FpLimits cub::IADD3 cub::Inequality cub::Int2Type
+cub::IterateThreadLoad cub::IterateThreadStore cub::KernelConfig cub::LaneId cub::LaneMaskGe cub::LaneMaskGt
+cub::LaneMaskLe cub::LaneMaskLt cub::MakeBinaryFlip cub::Max cub::MemBoundScaling cub::Min cub::NormalizeReductionOutput
+cub::PRMT cub::RegBoundScaling cub::SHFL_IDX_SYNC cub::SHL_ADD cub::SHR_ADD cub::SpmvParams cub::Sum cub::Swap
+cub::ThreadTrap cub::TransformInputIterator cub::ValueCache cub::WARP_ALL cub::WARP_ANY cub::WARP_BALLOT cub::WARP_SYNC
+cub::WarpId cub::WarpReduceShfl cub::WarpReduceSmem cub::WarpScanShfl cub::WarpScanSmem cub::max cub::min
+cudaCGScopeMultiGrid cudaCooperativeLaunchMultiDeviceNoPostSync cudaCooperativeLaunchMultiDeviceNoPreSync
+cudaDevAttrCooperativeMultiDeviceLaunch cudaDevAttrMaxTimelineSemaphoreInteropSupported cudaDeviceProp::clockRate
+cudaDeviceProp::computeMode cudaDeviceProp::cooperativeMultiDeviceLaunch cudaDeviceProp::deviceOverlap
+cudaDeviceProp::kernelExecTimeoutEnabled cudaDeviceProp::maxTexture1DLinear cudaDeviceProp::memoryClockRate
+cudaDeviceProp::singleToDoublePrecisionPerfRatio cudaGraphAddDependencies() cudaGraphGetEdges()
+cudaGraphNodeGetDependencies() cudaGraphNodeGetDependentNodes() cudaGraphRemoveDependencies()
+cudaLaunchCooperativeKernelMultiDevice cudaLaunchParams cudaMemAdvise() cudaMemPrefetchAsync() cudaSetDoubleForDevice
+cudaSetDoubleForHost cudaStreamGetCaptureInfo() cudaStreamUpdateCaptureDependencies() cudaThreadExit
+cudaThreadGetCacheConfig cudaThreadGetLimit cudaThreadSetCacheConfig cudaThreadSetLimit cudaThreadSynchronize
+cuda_surface_types.h cuda_texture_types.h cusolverDnGeqrf cusolverDnGeqrf_bufferSize cusolverDnGesvd
+cusolverDnGesvd_bufferSize cusolverDnGetrf cusolverDnGetrf_bufferSize cusolverDnGetrs cusolverDnPotrf
+cusolverDnPotrf_bufferSize cusolverDnPotrs cusolverDnSyevd cusolverDnSyevd_bufferSize cusolverDnSyevdx
+cusolverDnSyevdx_bufferSize surface_functions.h texture_fetch_functions.h thrust/async/copy.h thrust/async/for_each.h
+thrust/async/reduce.h thrust/async/scan.h thrust/async/sort.h thrust/async/transform.h thrust/detail/cpp14_required.h
 thrust/detail/dependencies_aware_execution_policy.h thrust/detail/execute_with_dependencies.h
 thrust/detail/integer_traits.h thrust/detail/minmax.h thrust/detail/modern_gcc_required.h thrust/detail/numeric_traits.h
 thrust/detail/tuple_algorithms.h thrust/detail/tuple_transform.h thrust/event.h thrust/future.h thrust/limits.h

@@ -101,7 +101,8 @@ def _prelude(job: Job, repairs: Sequence[Repair], site: Site) -> str:
     """Write the header to force on the call. Empty if its sources differ in their settings, so that none serves all."""
     uses: list[Error] = [repair.needed_at for repair in repairs if repair.needed_at]
     texts = list(map(site.preprocessed, site.call.sources))
-    settings = [prelude.settings_of(text, uses) for text in texts]
+    is_of_a_library = cache(partial(paths.is_of_a_library, root=job.context.root))
+    settings = [prelude.settings_of(text, uses, is_of_a_library) for text in texts]
     if not texts or not all(texts) or any(each != settings[0] for each in settings):
         return ""
     text = prelude.text(list(dict.fromkeys(repair.header for repair in repairs)), settings[0])

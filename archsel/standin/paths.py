@@ -13,7 +13,8 @@ from .files import linked_files
 from .setting import HEADERS
 
 _PART = r"(?:/targets/[^/]+)?/(?P<part>include|lib64|lib)(?=/|$|[,:\"'])"
-_OF_A_LIBRARY = r"/(?:site|dist)-packages/|/torch/include/|/include/(?:c\+\+|cccl|python3[.\w]+)/|/sysroot/usr/"
+_OF_A_LIBRARY = r"""(?x) /torch/(?:include|lib)/ | /nvidia/\w+/include/ | /targets/[\w-]+/include/ | /sysroot/usr/
+    | /include/(?:[\w-]+/)?(?:c\+\+|cccl|pybind11|python3[.\w]+)/ | /lib/(?:gcc|clang)/"""
 _UNFIT_FOR_A_RUN_PATH = r"""[:,$"'`\\\n]"""  # the loader or nvcc would split at these, or expand them
 
 
@@ -35,10 +36,11 @@ def _is_another(folder: str, root: str) -> bool:
 
 
 def is_of_a_library(header: str, root: str) -> bool:
-    """Whether this real path is a header of the system's, the toolkit's, torch's or archsel's."""
+    """Whether this is a header of the system's, the toolkit's, torch's or archsel's."""
     toolkits = os.path.dirname(os.path.realpath(f"{root}/include/cuda_runtime.h"))
     folders = (toolkits, os.path.realpath(root), os.path.realpath(HEADERS), "/usr/include", "/usr/lib")
-    return header.startswith(tuple(f"{folder}/" for folder in folders)) or bool(re.search(_OF_A_LIBRARY, header))
+    names = (os.path.abspath(header), os.path.realpath(header))
+    return any(name.startswith(tuple(f"{top}/" for top in folders)) or re.search(_OF_A_LIBRARY, name) for name in names)
 
 
 def redirected(words: Sequence[str], others: Sequence[str], root: str) -> list[str]:

@@ -31,6 +31,10 @@ def undeclared(toolkit, headers, names):
     return {names[int(number) - 1] for number in re.findall(r"(?m)^names\(([0-9]+)\): error", said)}
 
 
+def is_a_librarys(name):
+    return re.match("(?i)cu(blas|fft|rand|solver|sparse)", name)
+
+
 @pytest.fixture
 def compared(toolkit):
     if "{}.{}".format(*toolkit.release) not in toolkit_table.COMPARED.split():
@@ -41,7 +45,7 @@ def compared(toolkit):
 @pytest.mark.slow
 def test_the_eras(compared):
     """The names that people use most: those of the C APIs and of CUB, and every header."""
-    expected = {name: era.has(compared.release) for name, era in eras.by_name().items()}
+    expected = {name: era.has(compared.release) for name, era in eras.by_name().items() if not is_a_librarys(name)}
     folders = compiler.folders(compared.nvcc).headers
     headers = [name for name in expected if re.search("[./]", name)]
     found = {name: any(Path(folder, name).exists() for folder in folders) for name in headers}

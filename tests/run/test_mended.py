@@ -72,6 +72,21 @@ def test_an_added_header_of_thrusts_sees_its_system():
     assert "<thrust/sequence.h>" in build("A100", "nvcc k.cu") and run("./a.out").stdout == "1"
 
 
+def test_a_librarys_own_macros_outlive_an_added_header():
+    base = (
+        "struct F : thrust::unary_function<int, int> {};\n" if toolkit_of().release[0] > 12 else "float f = FLT_MAX;\n"
+    )
+    write("k.cu", f"#include <thrust/complex.h>\n#include <thrust/device_vector.h>\n#include <thrust/sort.h>\n{base}")
+    assert "repaired" in build("A100", "nvcc -c k.cu")
+
+
+@pytest.mark.parametrize("compiler", ["g++", "nvcc -x cu"])
+def test_a_projects_own_lerp_is_the_one_that_is_called(compiler):
+    own = "inline float lerp(float a, float b, float t) { return 7; }\n"
+    write("k.cpp", f"#include <math.h>\n{own}" + SAYS.format("lerp(0.f, 1.f, 1.f) + 10 * std::lerp(0., 4., .5)"))
+    assert "lerp of its own" in build("A100", f"{compiler} -std=c++20 k.cpp") and run("./a.out").stdout == "27"
+
+
 def test_sources_with_different_settings_share_no_header():
     write("a.cpp", "#define NDEBUG\nvoid f() { assert(0); }"), write("b.cpp", "int main() { assert(0); }")
     said = build("A100", "g++ a.cpp b.cpp", expect=1)

@@ -17,13 +17,17 @@ from ...failures import causes, successors
 from ...failures.eras import Era, era_of
 from ...failures.failure import Error, Failure
 from ...failures.repairs.driver_stub import OF_THE_DRIVER
+from ...spec.options import FLAG_VARIABLES
 from ...standin import files, paths, setting
 from ...standin.records import Record
 from ...text import listed
 from ..build import Build
+from ..survey import buildfiles
 from . import project, python, remedies
 
 _WITH_WARPS = Era(last=(12, 9))  # the toolkits that have compute_60
+_WITH_PRIVATE_STUBS = (13, 0)
+_APPENDED = FLAG_VARIABLES[1]
 
 
 class FailedCall(NamedTuple):
@@ -47,7 +51,7 @@ class FailedCall(NamedTuple):
         """The first error, if the project's own source alone is at fault."""
 
         def is_of_a_library(path: str) -> bool:
-            return paths.is_of_a_library(os.path.realpath(os.path.join(self.record.folder, path)), self.record.root)
+            return paths.is_of_a_library(os.path.join(self.record.folder, path), self.record.root)
 
         is_judged = not self.record.is_probe and not self.failure.missing_header
         return causes.own_mistake(self.failure, is_of_a_library) if is_judged else None
@@ -126,6 +130,28 @@ def name_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
     else:
         cause = failure("newer-api", f"{what} does not have yet", ways)
     yield cause.at(call.place(uses[0].error)) if uses[0].error else cause
+
+
+def kernel_template_in_another_file(call: FailedCall) -> Iterator[Diagnostic]:
+    """From CUDA 13 on, such a kernel's stub is private to the file that defines it. No compile fails on that."""
+    build, fault = call.build, call.failure
+    is_off = "static-global-template-stub" in " ".join([*build.request.command, os.environ.get(_APPENDED, "")])
+    if is_off or not fault.release or fault.release < _WITH_PRIVATE_STUBS:
+        return
+    templates = re.findall(r"(?m)^void (?:\w+::)*(\w+)<", "\n".join(fault.undefined_symbols))
+    tree = build.survey.source_tree
+    texts = buildfiles.read_some([*tree.cuda_sources, *tree.other_sources]).values() if templates else ()
+    for name in dict.fromkeys(templates):
+        if any(re.search(rf"\b{name}\s*(?:<[^;]{{0,200}}>\s*)?<<<", text) for text in texts):
+            flags = f"{os.environ.get(_APPENDED, '')} -static-global-template-stub=false".strip()
+            request = build.request._replace(
+                fresh=True, command=["env", f"{_APPENDED}={flags}", *build.request.command]
+            )
+            message = (
+                f"one file launches the kernel template {name} and another defines it, which CUDA 13 does not link"
+            )
+            yield failure("removed-api", message, request.remedy("build all again with CUDA 12's rule"))
+            return
 
 
 def unplaced_header(call: FailedCall) -> Iterator[Diagnostic]:

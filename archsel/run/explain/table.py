@@ -80,6 +80,12 @@ CAUSES = (
         "none: it needs a port to ATen",
         calls.gone_from_torch,
     ),
+    Cause(
+        "removed-api",
+        "a kernel template is launched in one file and defined in another, which CUDA 13 does not link",
+        "the same command with `-static-global-template-stub=false`",
+        calls.kernel_template_in_another_file,
+    ),
     *map(_of_nvcc, IN_MESSAGES),
     Cause("absolute-path", "", "", calls.headers_of_another_toolkit),
     Cause(

@@ -28,8 +28,12 @@ _MEMBERS = [name.partition("::")[2] for name in _ERA_OF if name.startswith("cuda
 
 # Each starts with fixed text, which `re` finds many times faster than a class or a choice.
 _INCLUDE = re.compile(r'include[ \t]*[<"]([^>"\n]{1,300})')
-_NAMES = (re.compile(r"cu(?:b::|da::|da|[A-Z])\w+"), re.compile(r"thrust::\w+"))
-_DEFINED = re.compile(r"define[ \t]+(cu\w+)")
+_NAMES = (
+    re.compile(r"cu(?:b::|da::|da|blas|fft|solver|sparse|[A-Z])\w+"),
+    re.compile(r"thrust::\w+"),
+    re.compile(r"CU[A-Z_]\w+"),
+)
+_DEFINED = re.compile(r"define[ \t]+((?:cu|CU)\w+)")
 _MEMBER = re.compile(rf"(?:\.|->)\s*({'|'.join(_MEMBERS)})\b")
 _TEXTURE_REFERENCE = re.compile(r"texture\s*<[^;<>]{0,200}>\s*\w+\s*;")
 
