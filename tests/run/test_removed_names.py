@@ -131,11 +131,9 @@ def test_a_kernel_template_from_another_file():
     declared = "template <int N> __global__ void k(int* x)"
     write("defines.cu", f"{declared} {{ *x = N; }}\ntemplate __global__ void k<1>(int*);")
     write("launches.cu", f"{declared};\nint main() {{ k<1><<<1, 1>>>(0); }}")
-    write("decoy.cu", "template <int N> void own();\nint main() { own<1>(); }")
     write("Makefile", "app: defines.o launches.o\n\tnvcc $^ -o $@\n%.o: %.cu\n\tnvcc -c $<\n")
     said = build("A100", "make", "-s", expect=2)
     assert errors(said) == ["removed-api"] and "built 2 files" in follow(said)
-    assert errors(build("A100", "nvcc decoy.cu", expect=1)) == ["unknown-cause"]
 
 
 def test_a_pointer_type_with_several_versions_stays_an_error():

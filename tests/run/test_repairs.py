@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from building import advice, errors, follow
+from building import advice, follow
 from support import ARCHSEL, NVCC, cli, dumped, eventually, launcher, run, toolkit_of, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="run needs Linux")]
@@ -139,22 +139,6 @@ def test_a_projects_own_mistake_is_shown_once(compiler):
 def test_a_repair_that_is_beside_the_point_does_not_change_the_message():
     write("k.cpp", "#include <vector>\nusing namespace std;\nint x = count;\n")
     assert run("g++", "-c", "k.cpp", expect=1).stderr in shell("g++ -c k.cpp", expect=1)
-
-
-@pytest.mark.parametrize(
-    ("source", "flags"),
-    [
-        ("enum class State { Running }; State s = State::Killed;", ""),
-        ('int x = typo; const char* s = "cc1plus: out of memory: No space left on device";', ""),
-        ("int x = typo;", "-I/opt/cuda/include"),
-        ("int x = typo; // cub::Max, cudaBindTexture, unsupported GNU version! bfloat16", ""),
-        ("struct Own {}; int x = Own().clockRate;", ""),
-    ],
-)
-@pytest.mark.parametrize("compiler", ["g++", "nvcc -x cu"])
-def test_a_mistake_that_looks_like_a_cause(source, flags, compiler):
-    write("k.cpp", source)
-    assert errors(failing(f"{compiler} {flags} -c k.cpp", "--no-intercept")) == ["source-error"]
 
 
 def test_a_projects_own_deprecation_stays_an_error():

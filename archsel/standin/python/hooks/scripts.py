@@ -46,7 +46,9 @@ def tell_exception() -> None:
     places = list(_places(sys.last_traceback))
     names = [os.path.basename(file) for file, _ in places]
     is_a_build = any(name in _BUILDING or ("setup" in name and is_building()) for name in names)
-    is_a_build = is_a_build or "torch.utils.ffi" in str(error)  # the old way to build, from a script of any name
+    is_a_build = is_a_build or (
+        isinstance(error, ImportError) and "torch.utils.ffi" in str(error)
+    )  # an old way to build
     if not (is_a_build or "/builds-v" in sys.prefix) or isinstance(error, KeyboardInterrupt):
         return
     own = [
