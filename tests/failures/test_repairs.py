@@ -108,6 +108,8 @@ def changes(said, words="", is_nvcc=True, **options):
         (NO_DRIVER.replace("-lcuda", "-lnvidia-ml"), "", {}, ""),
         (NO_DRIVER.replace("-lcuda", "-lnvToolsExt"), "", {}, "-ldl no:l=nvToolsExt"),
         (missing("nvToolsExt.h"), "", {}, "-I/cuda/include/nvtx3"),
+        ('a/nvtx3.hpp(7): error: "nvtx3::domain" is ambiguous', "", {}, "-DCCCL_DISABLE_NVTX -DCUB_DISABLE_NVTX"),
+        ('a/own.hpp(7): error: "own::domain" is ambiguous', "", {}, ""),
         (missing("nvToolsExtNew.h"), "", {}, ""),
         (missing("own.h"), "", {}, "-I /p/inc -I inc -I /t/torch/include no:I"),
         (

@@ -20,20 +20,20 @@ def surveyed(line="make", **files):
 @pytest.mark.parametrize(
     ("text", "names"),
     [
-        ("cudaThreadSynchronize();", ["cudaThreadSynchronize"]),
+        ("cudaSetDoubleForHost();", ["cudaSetDoubleForHost"]),
         ("cudaDeviceProp p; f(p.clockRate);", ["cudaDeviceProp::clockRate"]),
-        ("auto m = cub::Max();", ["cub::Max"]),
-        ("#include <thrust/system/cuda/detail/par.h>", ["thrust/system/cuda/detail/par.h"]),
+        ("auto m = cub::DeviceSpmv();", ["cub::DeviceSpmv"]),
+        ("#include <thrust/optional.h>", ["thrust/optional.h"]),
         ("texture<float, 2> image;", ["texture references"]),
-        ("cuCtxCreate(&c, 0, d);", ["cuCtxCreate with three arguments"]),
-        ("#ifndef VERSION_H\n#define VERSION_H\ncudaThreadExit();\n#endif", ["cudaThreadExit"]),
-        ("#if CUDART_VERSION < 9000\n#endif\ncudaThreadExit();", ["cudaThreadExit"]),
-        ("cuCtxCreate(&c, NULL, 0, d);", []),
-        ("cpu.clockRate; cub::MaxOf; mycudaThread;", []),
-        ("// cudaThreadSynchronize();\n/* cub::Max\n*/", []),
-        ("#if CUDART_VERSION >= 13000\n#else\n#ifdef X\ncub::Max();\n#endif\n#endif", []),
-        ("#if X\n#define cudaThreadExit cudaDeviceReset\n#endif\ncudaThreadExit();", []),
-        ("#if 0\ncub::Max();\n#endif", []),
+        ("case CUFFT_PARSE_ERROR:", ["CUFFT_PARSE_ERROR"]),
+        ("#ifndef VERSION_H\n#define VERSION_H\ncudaSetDoubleForDevice();\n#endif", ["cudaSetDoubleForDevice"]),
+        ("#if CUDART_VERSION < 9000\n#endif\ncudaSetDoubleForDevice();", ["cudaSetDoubleForDevice"]),
+        ("cuCtxCreate(&c, 0, d); cub::Max(); cudaThreadSynchronize();", []),  # which a repair supplies
+        ("cpu.clockRate; cub::DeviceSpmvOf; mycudaThread;", []),
+        ("// cudaSetDoubleForHost();\n/* cub::DeviceSpmv\n*/", []),
+        ("#if CUDART_VERSION >= 13000\n#else\n#ifdef X\ncub::DeviceSpmv();\n#endif\n#endif", []),
+        ("#if X\n#define cudaSetDoubleForDevice cudaDeviceReset\n#endif\ncudaSetDoubleForDevice();", []),
+        ("#if 0\ncub::DeviceSpmv();\n#endif", []),
     ],
 )
 def test_names_that_only_some_toolkits_have(text, names):
@@ -41,7 +41,7 @@ def test_names_that_only_some_toolkits_have(text, names):
 
 
 def test_another_projects_examples_count_for_nothing():
-    write("third_party/lib/examples/old.cu", "cub::Max(); \n#include <cufft.h>")
+    write("third_party/lib/examples/old.cu", "cub::DeviceSpmv(); \n#include <cufft.h>")
     assert hints.of(surveyed(), None) == ([], frozenset(), True)
 
 
@@ -135,12 +135,12 @@ def test_a_tree_past_the_limit_keeps_the_default(monkeypatch):
 
 def test_a_home_folder_is_read_no_deeper_than_its_top(monkeypatch):
     monkeypatch.setenv("HOME", os.getcwd())
-    write("projects/other/old.cu", "cub::Max();")
+    write("projects/other/old.cu", "cub::DeviceSpmv();")
     assert not hints.of(surveyed(), None).uses
 
 
 def test_a_source_that_lies_apart_counts_only_where_a_build_file_may_reach_it():
-    write("legacy/old.cu", "cudaThreadSynchronize();")
+    write("legacy/old.cu", "cudaSetDoubleForHost();")
     assert not hints.of(surveyed(Makefile="k.o: k.cu"), None).uses
     assert hints.of(surveyed(Makefile="S = $(wildcard legacy/*.cu)"), None).uses
     assert hints.of(surveyed(Makefile="S = $(shell find . -name '*.cu')"), None).uses

@@ -115,7 +115,9 @@ def test_flags_and_launchers_in_a_variable_are_kept(name):
 def test_a_cached_stand_in_keeps_its_toolkit(fake):
     path = cli("run", "--spec", "8.0", "sh", "-c", "echo $CUDACXX").stdout.strip()
     older = fake("older/bin/nvcc", NVCC.replace("13.0", "12.9"))
-    assert "with CUDA 13.0" in cli("run", "--spec", "8.0", "--nvcc", older, path, "-c", "k.cu").stderr
+    command = ["run", "--spec", "8.0", "--nvcc", older, path, "-c", "k.cu"]
+    assert "error[cached-toolkit]" in cli(*command, expect=1).stderr
+    assert "with CUDA 13.0" in cli("run", "--no-verify", *command[1:]).stderr
 
 
 def test_orphans_are_reaped():

@@ -1,10 +1,10 @@
-"""NVTX 2's header or library | NVTX 3, which has the same functions and needs no library"""
+"""NVTX 2's header or library; an old copy of nvtx3.hpp | NVTX 3; CUB without its own ranges for profilers"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..failure import Failure
+from ..failure import Error, Failure
 from ..repair import Repair, Site
 
 _TROUBLE, _ADVICE = "CUDA has removed NVTX 2", "include nvtx3/nvToolsExt.h, and do not link nvToolsExt"
@@ -16,3 +16,10 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
         yield Repair(_TROUBLE, _ADVICE, (f"-I{folder}",))
     if "nvToolsExt" in failure.missing_libraries and site.exists(folder):
         yield Repair(_TROUBLE, _ADVICE, ("-ldl",), ("l=nvToolsExt", "library=nvToolsExt"))
+    if any(_is_of_two_copies(error) for error in failure.errors):
+        trouble = "the project's nvtx3.hpp clashes with the one that CUB includes"
+        yield Repair(trouble, "use the toolkit's", ("-DCCCL_DISABLE_NVTX", "-DCUB_DISABLE_NVTX"))
+
+
+def _is_of_two_copies(error: Error) -> bool:
+    return "ambiguous" in error.text and (error.file.endswith("/nvtx3.hpp") or "nvtx3::" in error.text)
