@@ -92,7 +92,7 @@ def own_mistake(failure: Failure, is_of_a_library: Callable[[str], bool]) -> Err
     others = re.findall(r"(?m)^([^\s:]+):[0-9]+:[0-9]+: note: (?:previous|.* previously)", failure.messages)
     if any(map(is_of_a_library, others)):  # it clashes with what a library has gained
         return None
-    told = (f"{error.text} {failure.code_at(error)}" for error in failure.errors)
+    told = (error.text if error.names else f"{error.text} {failure.code_at(error)}" for error in failure.errors)
     return None if any(re.search(_NAME_OF_CUDA_OR_TORCH, text, re.VERBOSE) for text in told) else failure.errors[0]
 
 

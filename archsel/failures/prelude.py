@@ -9,9 +9,18 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
 from typing import NamedTuple
 
 from .failure import Error
+
+
+class Language(Enum):
+    """One call may compile several. Each value is the condition that holds for it alone."""
+
+    CUDA = "defined(__CUDACC__)"
+    CPP = "defined(__cplusplus) && !defined(__CUDACC__)"
+    C = "!defined(__cplusplus)"
 
 
 class Library(NamedTuple):
@@ -75,16 +84,27 @@ def settings_of(preprocessed: str, uses: Sequence[Error], is_of_a_library: Calla
     return settings
 
 
-def text(headers: Sequence[str], settings: Settings) -> str:
-    """The prelude for these headers, each as it stands after #include."""
-    lines = []
+def language_of(preprocessed: str) -> Language:
+    if "\n#define __CUDACC__ " in preprocessed:
+        return Language.CUDA
+    return Language.CPP if "\n#define __cplusplus " in preprocessed else Language.C
+
+
+def reaches(preprocessed: str, error: Error) -> bool:
+    """Whether the source includes the file of this error."""
+    return f'"{error.file}"' in preprocessed
+
+
+def text(language: Language, headers: Sequence[str], settings: Settings) -> str:
+    """The prelude's part for the sources in one language. Each header is as it stands after #include."""
+    lines = [f"#if {language.value}"]
     for name, directive in settings.items():
         lines += [f'#pragma push_macro("{name}")', f"#undef {name}"]
         if directive.startswith("#define"):
             lines.append(directive)
     lines += [f"#include {header}" for header in headers]
     lines += [f'#pragma pop_macro("{name}")' for name in settings]
-    return "".join(f"{line}\n" for line in lines)
+    return "".join(f"{line}\n" for line in [*lines, "#endif"])
 
 
 def _lines(preprocessed: str) -> Iterator[tuple[str, int, str]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..calls.call import Call
 from .failure import Error
+from .prelude import Language, language_of, reaches
 
 
 class Site(NamedTuple):
@@ -27,6 +28,12 @@ class Site(NamedTuple):
     def uses_torch(self) -> bool:
         return any("torch/include" in folder for folder in self.call.includes)
 
+    def languages_at(self, error: Error) -> list[Language]:
+        """Those of the sources that this error may have come from."""
+        texts = list(map(self.preprocessed, self.call.sources))
+        reaching = [text for text in texts if reaches(text, error)] or texts
+        return list(dict.fromkeys(map(language_of, reaching)))
+
     def uses_namespace(self, name: str) -> bool:
         """Whether a source of the call has a using-directive for it."""
         return any(f"using namespace {name};" in self.preprocessed(source) for source in self.call.sources)
@@ -39,6 +46,7 @@ class Repair(NamedTuple):
     removed: Sequence[str] = ()  # flags by their names, or as in l=cublas for one value alone
     header: str = ""  # to include, as it stands after #include
     needed_at: Error | None = None  # where the source first lacks that header
+    language: Language | None = None  # of the sources that get it; None until that is looked up
     linked: str = ""  # a C file, to compile and link
     raised: tuple[int, int] | None = None  # the years of the C++ standard, before and after
 

@@ -40,6 +40,7 @@ class Job:
         self.cleanup = ExitStack()
         self._run_paths: list[str] = []  # that archsel has added
         self.repairs: list[Repair] = []
+        self.prelude = ""  # the header that brings those of the repairs
         self.unplaced: Sequence[str] = ()  # the trouble and advice of a header that no repair could add
 
     def call(self) -> Call:
@@ -145,15 +146,16 @@ class Job:
         return Attempt(1, io.BytesIO("".join(f"undefined symbol: {name}\n" for name in names).encode()))
 
     def record(self, last: Attempt) -> Record:
-        record = self._record()._replace(status=last.status, unplaced=self.unplaced)
+        repairs = list(dict.fromkeys((repair.trouble, repair.advice) for repair in self.repairs))
+        asked = next((repair.raised[0] for repair in self.repairs if repair.raised), 0)
+        record = self._record()._replace(status=last.status, repairs=repairs, asked_standard=asked)
         if last.status:
-            return record._replace(stderr=self.failure(last).said)
-        if any(repair.raised for repair in self.repairs):
+            return record._replace(stderr=self.failure(last).said, unplaced=self.unplaced)
+        if asked:
             from .mending import dividing_headers
 
-            had = next(repair.raised[0] for repair in self.repairs if repair.raised)
-            record = record._replace(dividing_headers=dividing_headers(self), asked_standard=had)
-        return record._replace(repairs=[(repair.trouble, repair.advice) for repair in self.repairs])
+            return record._replace(dividing_headers=dividing_headers(self))
+        return record
 
     def temporary(self, text: str, ending: str = "") -> str:
         """Write a file that lasts as long as this job, and return its path."""

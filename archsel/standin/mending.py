@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 from ..calls.nvcc import TARGET_FLAGS
 from ..diagnostics import ArchselError
 from ..failures import prelude, standards
-from ..failures.failure import Error, Failure, without_colours
+from ..failures.failure import Failure, without_colours
+from ..failures.prelude import Language
 from ..failures.repair import Repair, Site
 from ..failures.repairs import next_repairs
 from ..host.files import write_if_changed
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from .job import Job
 
 _PRELUDES = "preludes"  # in the stand-ins' tree. They last, since the build's lists of dependencies name them
+_LONG_AGO = 1_000_000_000  # in 2001
 _OF_THE_OUTPUT = """c compile dc device-c dw device-w S fsyntax-only ptx cubin fatbin optix-ir ltoir cuda lib o
     output-file odir output-directory MD MMD MP MF MT MQ MJ dependency-output dependency-target-name
     generate-dependencies-with-compile generate-nonsystem-dependencies-with-compile generate-dependency-targets
@@ -41,8 +43,9 @@ def mend(job: Job, failed: relay.Attempt) -> bool:
     site = _site(job)
     repairs = next_repairs(failure_of(job, failed), site, job.repairs)
     if including := [repair for repair in repairs if repair.header]:
-        if path := _prelude(job, including, site):
-            job.words[:0] = ["-include", path]
+        if path := _prelude(job, [*job.repairs, *including], site):
+            job.words = ["-include", path, *_without_the_prelude(job)]
+            job.prelude = path
         else:
             job.unplaced = (including[0].trouble, including[0].advice)
             repairs = [repair for repair in repairs if not repair.header]
@@ -60,9 +63,8 @@ def mend(job: Job, failed: relay.Attempt) -> bool:
 def got_further(job: Job, earlier: relay.Attempt, later: relay.Attempt) -> bool:
     """Whether the later attempt is rid of an error. If not, its repair was beside the point."""
     before, after = (failure_of(job, attempt).errors for attempt in (earlier, later))
-    places = {error[:2] for error in after}
-    has_new_places = bool(places - {error[:2] for error in before})
-    return not before or has_new_places or len(after) < len(before) or any(error[:2] not in places for error in before)
+    has_other_places = {error[:2] for error in after} != {error[:2] for error in before}
+    return not before or has_other_places or len(after) < len(before)
 
 
 def dividing_headers(job: Job) -> list[str]:
@@ -98,20 +100,35 @@ def _site(job: Job) -> Site:
 
 
 def _prelude(job: Job, repairs: Sequence[Repair], site: Site) -> str:
-    """Write the header to force on the call. Empty if its sources differ in their settings, so that none serves all."""
-    uses: list[Error] = [repair.needed_at for repair in repairs if repair.needed_at]
-    texts = list(map(site.preprocessed, site.call.sources))
-    is_of_a_library = cache(partial(paths.is_of_a_library, root=job.context.root))
-    settings = [prelude.settings_of(text, uses, is_of_a_library) for text in texts]
-    if not texts or not all(texts) or any(each != settings[0] for each in settings):
+    """Write the header that brings those of all these repairs, and return its path; empty if none would be right."""
+    languages = dict.fromkeys(repair.language for repair in repairs if repair.language)
+    parts = [_part_for(language, repairs, site) for language in languages]
+    if not parts or not all(parts):
         return ""
-    text = prelude.text(list(dict.fromkeys(repair.header for repair in repairs)), settings[0])
+    text = "".join(parts)
     path = Path(job.context.root, _PRELUDES, f"{hashlib.sha256(os.fsencode(text)).hexdigest()[:16]}.h")
     try:
         write_if_changed(path, text)
-    except ArchselError:
+        os.utime(path, (_LONG_AGO, _LONG_AGO))  # ninja would build again what began before its header was written
+    except (ArchselError, OSError):
         return job.temporary(text)
     return str(path)
+
+
+def _part_for(language: Language, repairs: Sequence[Repair], site: Site) -> str:
+    """Empty if the sources in this language differ in their settings, so that no one text serves them all."""
+    own = [repair for repair in repairs if repair.language == language]
+    uses = [repair.needed_at for repair in own if repair.needed_at]
+    texts = [text for text in map(site.preprocessed, site.call.sources) if prelude.language_of(text) == language]
+    is_of_a_library = cache(partial(paths.is_of_a_library, root=site.toolkit))
+    settings = [prelude.settings_of(text, uses, is_of_a_library) for text in texts]
+    if not all(texts) or any(each != settings[0] for each in settings):
+        return ""
+    return prelude.text(language, list(dict.fromkeys(repair.header for repair in own)), settings[0])
+
+
+def _without_the_prelude(job: Job) -> list[str]:
+    return job.remover([f"include={job.prelude}"]).from_words(job.words)
 
 
 def _preprocessed(job: Job, source: str) -> str:
@@ -124,7 +141,7 @@ def _preprocessed(job: Job, source: str) -> str:
     if job.is_nvcc:
         removed += TARGET_FLAGS
         added = ["-E", "-Xcompiler=-dD", *job.first_target_flags()]
-    words = job.remover(removed).from_words(job.words)
+    words = job.remover(removed).from_words(_without_the_prelude(job))
     return relay.run([job.compiler, *words, *added], holds_errors=True, holds_output=True).printed()
 
 

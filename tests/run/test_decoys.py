@@ -47,6 +47,7 @@ DECOYS = {
         "g++ -c a.cpp k.cpp",
         "source-error",
     ),
+    calls.raised_standard: compiling("int x = typo;", "-std=c++14"),
     calls.own_mistake: ({"k.cu": "int x = cudaOfTheFuture();"}, "nvcc -c k.cu", "unknown-cause"),
     python.gone_from_torch: raising("this no longer uses torch.utils.ffi"),
     python.torch_without_cuda: raising("No module named 'torch'"),

@@ -87,6 +87,28 @@ def test_a_projects_own_lerp_is_the_one_that_is_called(compiler):
     assert "lerp of its own" in build("A100", f"{compiler} -std=c++20 k.cpp") and run("./a.out").stdout == "27"
 
 
+def test_a_header_of_a_later_attempt_sees_them_too():
+    first = "#define _GLIBCXX_USE_CXX11_ABI 0\n#include <string>\n"
+    write("one.cpp", f"{first}float most = FLT_MAX;\n" + SAYS.format("sizeof(std::string)"))
+    write("two.cpp", f"{first}std::map<int, int> m;\nint x = FLT_MAX > 0;")
+    build("A100", "nvcc one.cpp two.cpp")  # which stops at the first source that fails
+    assert run("./a.out").stdout == "8"
+
+
+@pytest.mark.parametrize("other", ["m.cpp", "m.c"])
+def test_a_header_goes_only_to_the_language_that_lacks_it(other):
+    write("k.cu", "#include <thrust/pair.h>\nvoid f(int* x) { thrust::sequence(x, x); }")
+    write(other, "#ifdef THRUST_VERSION\n#error Thrust came along\n#endif\nint main() { return FLT_MAX < 0; }")
+    assert "<thrust/sequence.h>" in build("A100", f"nvcc k.cu {other}")
+
+
+def test_ninja_has_nothing_to_do_after_a_repair():
+    write("k.cpp", "float most = FLT_MAX; std::bitset<7> bits;")
+    write("build.ninja", "rule c\n command = g++ -MD -c $in\n depfile = k.d\n deps = gcc\nbuild k.o: c k.cpp\n")
+    build("A100", "ninja")
+    assert "no work" in run("ninja").stdout
+
+
 def test_sources_with_different_settings_share_no_header():
     write("a.cpp", "#define NDEBUG\nvoid f() { assert(0); }"), write("b.cpp", "int main() { assert(0); }")
     said = build("A100", "g++ a.cpp b.cpp", expect=1)
@@ -141,6 +163,12 @@ def test_also_if_the_other_object_was_there_before_and_on_a_second_run(divided):
 def test_one_reading_is_linked(divided, other, status):
     build("A100", f"nvcc -std=c++14 -c a.cu && g++ {other} -c -o m.o && nvcc a.o m.o")
     run("./a.out", expect=status)
+
+
+def test_an_error_that_the_raised_standard_brings_is_not_the_projects(divided):
+    write("k.cu", "#include <cuda/std/cstddef>\n#include <cstddef>\nusing namespace std;\ntypedef char byte;\nbyte b;")
+    said = build("A100", "nvcc -std=c++14 -c k.cu", expect=2)
+    assert errors(said) == ["compile-failed"] and "--cuda 12" in said
 
 
 @needs("clang-19")

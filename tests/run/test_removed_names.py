@@ -136,6 +136,11 @@ def test_a_kernel_template_from_another_file():
     assert errors(said) == ["removed-api"] and "built 2 files" in follow(said)
 
 
+def test_a_mistake_beside_a_name_that_was_supplied():
+    write("k.cu", "#include <cub/thread/thread_operators.cuh>\nint most = cub::Max()(typo, 2);")
+    assert errors(build("A100", "nvcc -c k.cu", expect=2)) == ["source-error"]
+
+
 def test_a_pointer_type_with_several_versions_stays_an_error():
     write("k.c", "#include <cudaTypedefs.h>\nPFN_cuCtxCreate create;")
     assert errors(build("A100", f"gcc {INCLUDE} -c k.c", expect=1)) == ["unknown-cause"]

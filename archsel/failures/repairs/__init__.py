@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 from ..failure import Failure
 from ..repair import Repair, Site
@@ -46,9 +46,18 @@ def next_repairs(failure: Failure, site: Site, made: Collection[Repair]) -> list
     found: list[Repair] = []
     for kind in _FOR_PROBES if site.call.is_probe(site.folder) else ALL:
         before = len(found)
-        for repair in kind.repairs(failure, site):
+        for repair in _by_language(kind.repairs(failure, site), site):
             if not any(map(repair.repeats, (*made, *found))):
                 found.append(repair)
         if len(found) > before and kind in _ALONE:
             break
     return found
+
+
+def _by_language(repairs: Iterable[Repair], site: Site) -> Iterator[Repair]:
+    """A header is added only to sources in the language of the one that lacks it."""
+    for repair in repairs:
+        if repair.needed_at and not repair.language:
+            yield from (repair._replace(language=language) for language in site.languages_at(repair.needed_at))
+        else:
+            yield repair

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from .. import homes
 from ..eras import era_of, lacks
 from ..failure import Error, Failure
+from ..prelude import Language
 from ..repair import Repair, Site
 
 _ONLY_DECLARED = r"incomplete|undefined template"
@@ -15,17 +16,20 @@ _QUALIFIED = r"\b(?:std|thrust|cuda)::\w+"
 
 
 def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
-    is_c = [source.endswith(".c") and not site.call.has("x") for source in site.call.sources]
-    if not is_c:
-        return
     explained = {use.error for use in era_of(failure)}
-    for error in failure.errors:
+    for error in failure.errors if site.call.sources else ():
         for header in _headers_for(error, failure, site) if error not in explained else ():
-            if not any(is_c):
-                header = homes.for_cpp(header)
-            elif "/" in header.removeprefix("sys/") or not header.endswith(".h"):  # C could not read it
-                continue
-            yield Repair(f"<{header}> is used and not included", "include it", header=f"<{header}>", needed_at=error)
+            for language in site.languages_at(error):
+                if name := _as_named_in(language, header):
+                    trouble = f"<{name}> is used and not included"
+                    yield Repair(trouble, "include it", header=f"<{name}>", needed_at=error, language=language)
+
+
+def _as_named_in(language: Language, header: str) -> str:
+    """Empty for one that C could not read."""
+    if language != Language.C:
+        return homes.for_cpp(header)
+    return header if re.fullmatch(r"(?:sys/)?\w+\.h", header) else ""
 
 
 def _headers_for(error: Error, failure: Failure, site: Site) -> Iterator[str]:

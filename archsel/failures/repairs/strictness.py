@@ -23,7 +23,8 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
     if is_c and not names_a_standard and re.search(_NEW_IN_C23, failure.messages, re.VERBOSE):
         yield Repair("the compiler's default is now C23", "pass -std=gnu17", (f"{prefix}-std=gnu17",))
         return
-    for error in failure.errors:
+    refuses_warnings = any(re.search(r"-Werror(?:=$|$|[ ,])", word) for word in failure.words)
+    for error in () if refuses_warnings else failure.errors:
         if found := re.search(_ONCE_WARNINGS, error.text, re.VERBOSE):
             added = (f"{prefix}-Wno-error={found[1]}",)
             yield Repair(f"-W{found[1]} is now an error", "mend what that warning shows", added)

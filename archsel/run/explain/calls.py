@@ -13,7 +13,7 @@ from ...calls.nvcc import NvccCall
 from ...cuda.libraries import LIBRARIES, library_of
 from ...cuda.targets import dotted, version_text
 from ...diagnostics import Diagnostic, Place, Way, failure
-from ...failures import causes, successors
+from ...failures import causes, standards, successors
 from ...failures.eras import Era, era_of
 from ...failures.failure import Error, Failure
 from ...failures.repairs.driver_stub import OF_THE_DRIVER
@@ -26,6 +26,7 @@ from ..survey import buildfiles
 from . import project, python, remedies
 
 _WITH_WARPS = Era(last=(12, 9))  # the toolkits that have compute_60
+_WITH_CPP_11 = Era(last=(12, 9))  # and those whose CCCL takes C++11 and 14
 _WITH_PRIVATE_STUBS = (13, 0)
 _APPENDED = FLAG_VARIABLES[1]
 
@@ -116,7 +117,10 @@ def headers_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
 
 def name_of_another_toolkit(call: FailedCall) -> Iterator[Diagnostic]:
     release = call.failure.release
-    if not release or not (uses := era_of(call.failure)):
+    # A name that a repair has supplied may still stand on the line of another error.
+    supplied = successors.SUPPLIED if call.record.repairs and not call.record.unplaced else frozenset()
+    uses = [use for use in era_of(call.failure) if not use.error or use.name not in supplied]
+    if not release or not uses:
         return
     both = Era(max(use.era.first for use in uses), min(use.era.last for use in uses))
     what = f"the source uses {listed((use.shown for use in uses), 3)}, which CUDA {version_text(release)}"
@@ -159,6 +163,21 @@ def unplaced_header(call: FailedCall) -> Iterator[Diagnostic]:
         trouble, advice = call.record.unplaced
         message = f"{trouble}, and no repair serves all of this call's sources, whose #defines differ"
         yield failure("compile-failed", message, ["compile them one by one", advice])
+
+
+def raised_standard(call: FailedCall) -> Iterator[Diagnostic]:
+    """What was right in the project's own standard may be an error in a later one, as a `byte` of its own is."""
+    record, asked, given = call.record, call.record.asked_standard, standards.year_of(call.failure.words)
+    if not asked or asked == given or not (error := call.own_mistake):
+        return
+    ways: list[Way] = [f"mend the source for C++{given}"]
+    if not record.torch and call.failure.release and not _WITH_CPP_11.has(call.failure.release):
+        request = call.build.request
+        ways.insert(0, remedies.with_toolkit(call.build, request, _WITH_CPP_11, f"use a CUDA that takes C++{asked}"))
+    message = (
+        f"the headers that {record.name} uses need C++{given}, so archsel raised its C++{asked}, and it then fails"
+    )
+    yield failure("compile-failed", message, ways).at(call.place(error))
 
 
 def own_mistake(call: FailedCall) -> Iterator[Diagnostic]:

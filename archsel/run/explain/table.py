@@ -101,6 +101,12 @@ CAUSES = (
         calls.unplaced_header,
     ),
     Cause(
+        "compile-failed",
+        "the source fails under the C++ standard that a repair had to raise it to",
+        "CUDA 12, or mending the source",
+        calls.raised_standard,
+    ),
+    Cause(
         "source-error", "a mistake in the project's own source", "none: the compiler has shown it", calls.own_mistake
     ),
     Cause(

@@ -29,6 +29,8 @@ __host__ __device__ void compute(double* out, float) {
   *out++ = cut[2];
   *out++ = halves[2];
   *out++ = (cut + 1 == cut + 1) + 2 * (cut != cut + 1) + 4 * (constant == constant + 1);
+  cub::CountingInputIterator<unsigned> unsigned_ones(0);
+  *out++ = (unsigned_ones + 10) - unsigned_ones;
   *out++ = (nowhere + 3) - nowhere;
   *out++ = std::is_same<thrust::iterator_system<decltype(cut)>::type, thrust::any_system_tag>::value;
 }

@@ -7,6 +7,7 @@
 #include <thrust/iterator/iterator_facade.h>
 
 #include <cstddef>
+#include <cuda/std/type_traits>
 
 CUB_NAMESPACE_BEGIN
 namespace archsel {
@@ -21,7 +22,12 @@ class Input : public THRUST_NS_QUALIFIER::iterator_facade<Self, Value, THRUST_NS
   _CCCL_EXEC_CHECK_DISABLE
   _CCCL_HOST_DEVICE Value dereference() const { return static_cast<const Self*>(this)->read(); }
   _CCCL_HOST_DEVICE bool equal(const Input& other) const { return Position(position_) == other.position_; }
-  _CCCL_HOST_DEVICE Offset distance_to(const Input& other) const { return other.position_ - position_; }
+  _CCCL_HOST_DEVICE Offset distance_to(const Input& other) const {
+    if constexpr (::cuda::std::is_unsigned_v<Position>) {
+      if (other.position_ < position_) return -static_cast<Offset>(position_ - other.position_);
+    }
+    return static_cast<Offset>(other.position_ - position_);
+  }
   _CCCL_HOST_DEVICE void advance(Offset steps) { position_ += steps; }
   _CCCL_HOST_DEVICE void increment() { position_ += 1; }
   _CCCL_HOST_DEVICE void decrement() { position_ -= 1; }
