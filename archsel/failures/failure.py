@@ -33,6 +33,7 @@ class Error(NamedTuple):
     text: str
     names: frozenset[str]  # those that it quotes
     suggested: str = ""  # the header that the compiler's note says to include
+    expanded_at: tuple[str, int] | None = None  # the file and line that use the macro which it lies in
 
 
 class Failure(NamedTuple):
@@ -67,16 +68,21 @@ class Failure(NamedTuple):
 
     def code_at(self, error: Error) -> str:
         """The error's line of source, without its comments and strings."""
-        return "".join(self._code_up_to(error, 1))
+        return self._code(error.file, error.line, error.line)
 
     def statement_at(self, error: Error) -> str:
-        """The statement that the error's line belongs to, as far as that line."""
-        *earlier, own = self._code_up_to(error, _LONGEST_STATEMENT) or [""]
-        return re.split("[;{}]", " ".join(earlier))[-1] + own
+        """The statement that the error's line belongs to, and the one that uses its macro."""
+        parts = []
+        for file, line in filter(None, [(error.file, error.line), error.expanded_at]):
+            before = self._code(file, line - _LONGEST_STATEMENT, line - 1)
+            own = self._code(file, line, line)
+            after = "" if own.rstrip().endswith(";") else self._code(file, line + 1, line + _LONGEST_STATEMENT)
+            parts += [re.split("[;{}]", before)[-1], own, re.split("[;{}]", after)[0]]
+        return " ".join(parts)
 
-    def _code_up_to(self, error: Error, count: int) -> list[str]:
-        lines = _lines(self.read_file, error.file) if self.read_file else []
-        return [re.sub(_NO_CODE, " ", line[:_LONGEST_LINE]) for line in lines[max(error.line - count, 0) : error.line]]
+    def _code(self, file: str, first: int, last: int) -> str:
+        lines = _lines(self.read_file, file) if self.read_file else []
+        return " ".join(re.sub(_NO_CODE, " ", line[:_LONGEST_LINE]) for line in lines[max(first - 1, 0) : last])
 
     @property
     def missing_header(self) -> str:
@@ -114,6 +120,8 @@ def _errors(said: str) -> list[Error]:
         if re.match(_NOTE, text):
             if follows_an_error and (header := re.search(_SUGGESTED_HEADER, text)):
                 errors[-1] = errors[-1]._replace(suggested=header[1])
+            elif follows_an_error and "in expansion of macro" in text:  # the last of these is the outermost
+                errors[-1] = errors[-1]._replace(expanded_at=(placed["file"], int(placed["line"])))
             continue
         follows_an_error = not re.match(_NO_ERROR, text) and not re.search(_WARNING_FLAG, text)
         if follows_an_error:

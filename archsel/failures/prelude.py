@@ -62,8 +62,8 @@ def settings_of(preprocessed: str, uses: Sequence[Error], is_of_a_library: Calla
     What a library defines for itself is left out: to put that back would undo it, as its header is read only once.
     """
     first_lines: dict[str, int] = {}
-    for use in sorted(uses, reverse=True):
-        first_lines[posixpath.normpath(use.file)] = use.line
+    for file, number in sorted((use.expanded_at or (use.file, use.line) for use in uses), reverse=True):
+        first_lines[posixpath.normpath(file)] = number
     macros: Settings = {}
     settings: Settings = {}
     unread = list(_LIBRARIES)

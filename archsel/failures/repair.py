@@ -47,6 +47,7 @@ class Repair(NamedTuple):
     header: str = ""  # to include, as it stands after #include
     needed_at: Error | None = None  # where the source first lacks that header
     language: Language | None = None  # of the sources that get it; None until that is looked up
+    goes_first: bool = False  # that header must come before those of other repairs
     linked: str = ""  # a C file, to compile and link
     raised: tuple[int, int] | None = None  # the years of the C++ standard, before and after
 

@@ -15,6 +15,9 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)  # and a child would inherit that
 
 _KEPT = 64 << 10
+_MOST_SAID = 512 << 10
+_LONGEST_LINE = 2000
+_LINES_OF_AN_ERROR = 8
 
 
 def become(command: Sequence[str]) -> NoReturn:
@@ -38,12 +41,17 @@ class Attempt:
         self._errors, self._is_held, self._output = errors, is_held, output
 
     def said(self) -> str:
-        """The start of its stderr, and the stretch from its first error on: warnings may fill megabytes."""
+        """The start of its stderr, and each later error with a few lines after it: warnings may fill megabytes."""
         self._errors.seek(0)
-        start = self._lines()
-        later_errors = (line for line in self._errors if b"error" in line)
-        first = b"" if b"error" in start else next(later_errors, b"")
-        return (start + first[:_KEPT] + self._lines()).decode(errors="replace")
+        kept = bytearray(self._errors.read(_KEPT) + self._errors.readline(_KEPT))
+        following = 0
+        for line in self._errors:
+            following = _LINES_OF_AN_ERROR if _is_an_error(line) else following - 1
+            if following > 0:
+                kept += line[:_LONGEST_LINE].rstrip(b"\n") + b"\n"
+            if len(kept) > _MOST_SAID:
+                break
+        return kept.decode(errors="replace")
 
     def printed(self) -> str:
         """Its stdout, if that was held."""
@@ -51,9 +59,6 @@ class Attempt:
             return ""
         self._output.seek(0)
         return self._output.read().decode(errors="replace")
-
-    def _lines(self) -> bytes:
-        return self._errors.read(_KEPT) + self._errors.readline(_KEPT)
 
     def show(self) -> None:
         for held, stream in ((self._output, sys.stdout), (self._errors if self._is_held else None, sys.stderr)):
@@ -63,6 +68,11 @@ class Attempt:
                     while piece := held.read(_KEPT):
                         stream.buffer.write(piece)
                     stream.buffer.flush()
+
+
+def _is_an_error(line: bytes) -> bool:
+    """The lines of source that a compiler shows are indented."""
+    return (b"error" in line or b"undefined " in line or b"Killed" in line) and not line.startswith(b" ")
 
 
 def run(command: Sequence[str], holds_errors: bool = False, holds_output: bool = False) -> Attempt:

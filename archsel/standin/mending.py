@@ -118,6 +118,7 @@ def _prelude(job: Job, repairs: Sequence[Repair], site: Site) -> str:
 def _part_for(language: Language, repairs: Sequence[Repair], site: Site) -> str:
     """Empty if the sources in this language differ in their settings, so that no one text serves them all."""
     own = [repair for repair in repairs if repair.language == language]
+    own.sort(key=lambda repair: not repair.goes_first)
     uses = [repair.needed_at for repair in own if repair.needed_at]
     texts = [text for text in map(site.preprocessed, site.call.sources) if prelude.language_of(text) == language]
     is_of_a_library = cache(partial(paths.is_of_a_library, root=site.toolkit))

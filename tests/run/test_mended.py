@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from building import build, errors, needs
-from support import run, toolkit_of, write
+from support import NVCC, run, toolkit_of, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="run needs Linux")]
 
@@ -107,6 +107,23 @@ def test_ninja_has_nothing_to_do_after_a_repair():
     write("build.ninja", "rule c\n command = g++ -MD -c $in\n depfile = k.d\n deps = gcc\nbuild k.o: c k.cpp\n")
     build("A100", "ninja")
     assert "no work" in run("ninja").stdout
+
+
+def test_a_shared_pointer_to_a_type_of_libcudacxx():
+    made = "std::shared_ptr<Pair> p(std::unique_ptr<Pair>(new Pair(4, 2)));\n"
+    first = "#include <cuda/std/utility>\n#include <thrust/device_vector.h>\n#include <memory>\n"
+    write("k.cu", f"{first}using Pair = cuda::std::pair<int, int>;\n{made}" + SAYS.format("p->first * 10 + p->second"))
+    if not run(NVCC, "-c", "k.cu", expect=None).returncode:
+        pytest.skip("this libstdc++ has no such call")
+    assert "shared_ptr" in build("A100", "nvcc k.cu") and run("./a.out").stdout == "42"
+
+
+def test_an_error_behind_pages_of_warnings_is_repaired():
+    write(
+        "k.cpp",
+        "[[deprecated]] int error;\n" + "".join(f"int n{n} = error;\n" for n in range(900)) + "float f = FLT_MAX;",
+    )
+    assert "<cfloat>" in build("A100", "g++ -c k.cpp 2> /dev/null")
 
 
 def test_sources_with_different_settings_share_no_header():

@@ -100,6 +100,7 @@ def test_c_that_fails_only_at_the_link(line):
     [
         "#include <cub/cub.cuh>\nusing namespace cub;\nint most = Max()(1, 2);",
         "#include <cub/util_type.cuh>\ncub::If<cub::Equals<int, int>::VALUE, int, void>::Type x;",
+        "#define TRY(x) (void)x\nvoid f(void* p, cudaStream_t s) {\nTRY(\ncudaMemPrefetchAsync(p, 4, 0, s));\n}",
         "#include <texture_fetch_functions.h>",
         "#include <thrust/functional.h>\nusing namespace thrust;\nstruct F : unary_function<int, int> {};",
     ],

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from ..failure import Failure
 from ..repair import Repair, Site
 from . import (
+    addresses,
     ccbin,
     deprecation,
     driver_stub,
@@ -33,6 +34,7 @@ ALL = (
     deprecation,
     strictness,
     lerp,
+    addresses,
     nvtx,
     runtimes,
     driver_stub,
