@@ -62,9 +62,16 @@ def linkage_of(path: str, with_names: bool = True) -> Linkage | None:
     return None
 
 
-def source_stems(linkage: Linkage) -> set[str]:
-    """The names of the sources of an object or an archive, up to their first dot."""
-    return set(map(os.fsdecode, re.findall(_SOURCE_NAME, linkage.names)))
+def source_stems(path: str) -> set[str]:
+    """The names of a built file's sources, up to their first dot. A file that was stripped has none."""
+    names = []
+    with suppress(OSError, CorruptError, UnreadError), open(path, "rb") as stream:
+        whole = File(path, stream).whole()
+        for part in ar.members(whole) if whole.head(len(ar.MAGIC)) == ar.MAGIC else [whole]:
+            if part.head(len(elf.MAGIC)) == elf.MAGIC:
+                tables = (each for each in elf.sections_of(part, elf.header_of(part)) if each.name == b".strtab")
+                names += [name for table in tables for name in re.findall(_SOURCE_NAME, table.data.all("the names"))]
+    return set(map(os.fsdecode, names))
 
 
 def _of_members(archive: Source) -> Iterator[Linkage]:

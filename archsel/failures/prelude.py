@@ -49,11 +49,11 @@ _DIRECTIVE = re.compile(r"#(define|undef) (\w+)")
 Settings = dict[str, str]  # each macro's last #define or #undef line
 
 
-def files_in(preprocessed: str) -> list[str]:
-    """The source and the headers that it includes, without the system's."""
+def files_in(preprocessed: str) -> dict[str, bool]:
+    """The source and the headers that it includes, each with whether it came from a system folder."""
     markers = re.findall(r'(?m)^# [0-9]+ "([^<].*)"((?: [0-9])*)$', preprocessed)
     systems = {path for path, flags in markers if "3" in flags and "1" in flags}
-    return [path for path in dict.fromkeys(path for path, _ in markers) if path not in systems]
+    return {path: path in systems for path, _ in markers}
 
 
 def settings_of(preprocessed: str, uses: Sequence[Error], is_of_a_library: Callable[[str], bool]) -> Settings:

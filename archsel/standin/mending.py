@@ -75,8 +75,12 @@ def dividing_headers(job: Job) -> list[str]:
     call = job.call()
     found = []
     for source in call.sources:
-        for path in map(os.path.realpath, prelude.files_in(_preprocessed(job, source))):
-            is_a_header = path != os.path.realpath(source)
+        own_source = os.path.realpath(source)
+        # A folder after -isystem may be the project's, as with CMake's SYSTEM.
+        near = (os.path.join(job.folder, ""), os.path.join(os.path.dirname(os.path.dirname(own_source)), ""))
+        for name, is_a_systems in prelude.files_in(_preprocessed(job, source)).items():
+            path = os.path.realpath(name)
+            is_a_header = path != own_source and (not is_a_systems or path.startswith(near))
             is_own = is_a_header and not paths.is_of_a_library(path, job.context.root)
             if is_own and standards.tells_apart(files.read_text(path), years[0], years[-1]):
                 found.append(path)

@@ -266,3 +266,40 @@ def test_a_named_toolkit_that_a_hidden_cmake_folder_passes_over():
     build("A100", "make")
     said = build("A100", "make", options=["--nvcc", old], expect=1)
     assert errors(said) == ["cached-toolkit"] and "CUDA 12" in follow(said)
+
+
+def test_a_plain_dependency_is_built_once():
+    write("z.c", "int z;")
+    dependency = "deps/libz.a: z.c\n\tmkdir deps && gcc -c z.c -o deps/z.o && ar rc $@ deps/z.o\n"
+    write("Makefile", "all: deps/libz.a k.o\n" + dependency + MAKEFILE)
+    build("H100", "make"), build("A100", "make")
+    assert held("k.o") == A100
+
+
+def test_a_program_that_was_built_in_one_step_without_cuda():
+    write("main.cpp", "int main() {\n#ifndef CPU_ONLY\nreturn 13;\n#endif\n}\n")
+    write("Makefile", "all: app k.o\napp: main.cpp\n\tg++ $(F) $< -o $@\n" + MAKEFILE)
+    run("make", "app", "F=-DCPU_ONLY")
+    build("A100", "make")
+    run("./app", expect=13)
+
+
+def test_a_stamp_does_not_stand_for_a_target_with_its_own_rule():
+    write("bench.cu", KERNEL + "int main() {}")
+    stamp = "out/.dir:\n\tmkdir -p out && touch $@\nbench: bench.cu\n\tnvcc -arch=sm_90 $< -o $@\n"
+    write("Makefile", "all: out/.dir k.o\n" + stamp + MAKEFILE)
+    run("make", "bench", "all")
+    build("A100", "make")
+    assert held("k.o") == A100
+
+
+def test_a_projects_own_thrust_is_not_hidden():
+    old = Path(cuda_12()).parent.parent
+    headers = next(old.glob("targets/*/include"), old / "include")
+    write("other/cuda_runtime.h", ""), write("third/thrust/version.h", "#define THRUST_VERSION 42")
+    write("main.cpp", "#include <thrust/version.h>\nint main() { return THRUST_VERSION; }")
+    build("A100", "g++ -isystem third main.cpp", env={"CPATH": os.path.abspath("other")})
+    run("./a.out", expect=42)
+    write("main.cpp", "#include <thrust/version.h>\nint main() { return THRUST_MAJOR_VERSION; }")
+    build("A100", "g++ -std=c++17 main.cpp", env={"CPATH": str(headers)})
+    run("./a.out", expect=3)

@@ -25,6 +25,7 @@ RULE = "a b c d:\n\t@echo made $@\n"
         ("X = a\nall: $(X:a=b) $(X)$(subst x,,x)\n", ""),
         ("first: a\nsecond: b\n.DEFAULT_GOAL := second\n", "b"),
         ("define M\nfirst: a\nendef\nall: X = d\nall: b\n", "b"),
+        ("all: c\nX = a b\n-include nothing.mk\nall: $(X)\n", "c"),
         ("-include nothing.mk\nall: a\n", ""),
     ],
 )

@@ -1,5 +1,6 @@
 """A repaired build equals the source mended by hand, on sources where the two could differ."""
 
+import os
 import platform
 import sys
 from pathlib import Path
@@ -168,6 +169,16 @@ def divided():
 def test_two_readings_of_a_header_are_not_linked(divided, link):
     said = build("A100", f"nvcc -std=c++14 -c a.cu && g++ -std=c++14 -c m.cpp && {link}", expect=1)
     assert errors(said) == ["mixed-standard"] and "job.h" in said
+
+
+@pytest.mark.parametrize(
+    "asking",
+    ["#define OWN_CPLUSPLUS __cplusplus\n#if OWN_CPLUSPLUS > 201402L", "#include <version>\n#ifdef __cpp_lib_optional"],
+)
+def test_other_ways_to_ask_for_the_standard(divided, asking):
+    os.remove("job.h"), write("third/job.h", DIVIDED.replace("#if __cplusplus >= 201703L", asking))
+    line = "nvcc $F -c a.cu && g++ $F -c m.cpp && nvcc a.o m.o"
+    assert errors(build("A100", f"F='-std=c++14 -isystem third'; {line}", expect=1)) == ["mixed-standard"]
 
 
 def test_also_if_the_other_object_was_there_before_and_on_a_second_run(divided):

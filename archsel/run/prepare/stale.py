@@ -77,10 +77,10 @@ def _look_at(path: str, identity: Identity, survey: Survey, ledger: Ledger) -> E
     if not (linkage := linkage_of(path)):
         return Entry(*identity, uses_cuda=path.endswith(PRECOMPILED))
     uses_cuda = built.uses_cuda_or_torch(linkage)
-    if not uses_cuda and linkage.kind == Kind.OBJECT:  # it may hold CUDA's types, or have been built without CUDA
-        uses_cuda = not survey.dependent_stems.isdisjoint(source_stems(linkage))
-    elif not uses_cuda and re.fullmatch(_PYTHON_MODULE, path):  # setuptools goes by its time, and not by its objects'
-        uses_cuda = bool(survey.dependent_stems)
+    if not uses_cuda and survey.dependent_stems:  # it may hold CUDA's types, or have been built without CUDA
+        is_a_module = bool(re.fullmatch(_PYTHON_MODULE, path))  # setuptools goes by its time, and not by its objects'
+        is_compiled = linkage.kind in (Kind.OBJECT, Kind.PROGRAM)
+        uses_cuda = is_a_module or (is_compiled and not survey.dependent_stems.isdisjoint(source_stems(path)))
     entry = Entry(*identity, uses_cuda=uses_cuda)
     ledger.put(path, entry)
     return entry

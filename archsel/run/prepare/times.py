@@ -12,10 +12,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from ...binary.linkage import Kind, kind_of
+from ...binary.linkage import Kind, kind_of, linkage_of
 from ...host.folders import lasting
 from ...process.children import run
 from ...standin.files import read_text
+from ...verdict.built import uses_cuda_or_torch
 from ..survey import cmake, git
 from ..survey.tree import NINJA_LOG, PRECOMPILED, Identity
 from .stale import OldFiles
@@ -99,9 +100,17 @@ def _overtaken(stale: Mapping[str, Kind], identities: Mapping[str, Identity]) ->
         as_a_copy = newest_of_name.get(os.path.basename(path), 0)
         if path in stale or time >= max(as_a_copy, newest[Kind.OBJECT if path.endswith(".o") else Kind.WHEEL]):
             continue  # without opening it
-        if (found := kind_of(path)) and time < max(as_a_copy, newest[found]):
+        if not (found := kind_of(path)):
+            continue
+        if time < as_a_copy or (time < newest[found] and _may_hold_device_code(path)):
             overtaken[path] = found
     return overtaken
+
+
+def _may_hold_device_code(path: str) -> bool:
+    """A plain dependency is often built first, and its recipe may not bear a second run."""
+    linkage = linkage_of(path)
+    return bool(linkage and (linkage.kind == Kind.WHEEL or uses_cuda_or_torch(linkage)))
 
 
 def _early_time(real_ns: int, kind: Kind) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ...cuda import coverage, pytorch
@@ -48,21 +48,31 @@ def appended(path: str | Path, *names: str) -> dict[str, str]:
 
 def before_other_toolkits(root: Path) -> dict[str, str]:
     """The host compiler's search paths, with this toolkit ahead of another that they or its own folders hold."""
-    headers = [str(folder) for folder in (root / "include", root / "include/cccl") if folder.is_dir()]
     found: dict[str, str] = {}
     for name in _OF_HEADERS:
-        found |= _ahead(name, "cuda_runtime.h", headers)
-    return found | _ahead("LIBRARY_PATH", "libcudart_static.a", [str(root / "lib64")])
+        found |= _ahead(name, root / "include", "cuda_runtime.h")
+    return found | _ahead("LIBRARY_PATH", root / "lib64", "libcudart_static.a")
 
 
-def _ahead(name: str, mark: str, own: Sequence[str]) -> dict[str, str]:
-    """The variable with the `own` folders before the first that holds another file named `mark`, if one does."""
+def _ahead(name: str, own: Path, mark: str) -> dict[str, str]:
+    """The variable with our folder before the first that holds another file named `mark`, if one does."""
     folders = os.environ[name].split(os.pathsep) if os.environ.get(name) else []
-    for index, folder in enumerate([*folders, *_SEARCHED_ANYWAY.get(name, ())] if own else ()):
-        theirs = os.path.join(folder.rstrip("/").removesuffix("/cccl"), mark)
-        if os.path.exists(theirs) and os.path.realpath(theirs) != os.path.realpath(f"{own[0]}/{mark}"):
-            return {name: os.pathsep.join([*folders[:index], *own, *folders[index:]])}
-    return {}
+    searched = [*folders, *_SEARCHED_ANYWAY.get(name, ())] if own.is_dir() else []
+    marks = {folder: Path(folder.rstrip("/").removesuffix("/cccl"), mark) for folder in searched}
+    others = [
+        folder for folder in searched if os.path.exists(marks[folder]) and not _is_same(marks[folder], own / mark)
+    ]
+    if not others:
+        return {}
+    # Where the others brought no CCCL, ours would only hide the project's own copy.
+    brings_cccl = (own / "cccl").is_dir() and any(os.path.isdir(f"{folder}/thrust") for folder in others)
+    ours = [str(own), str(own / "cccl")] if brings_cccl else [str(own)]
+    index = searched.index(others[0])
+    return {name: os.pathsep.join([*folders[:index], *ours, *folders[index:]])}
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def compiler_in(value: str) -> str:

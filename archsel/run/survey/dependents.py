@@ -12,7 +12,7 @@ from .sources import MOST_FILES
 
 _INCLUDE = re.compile(rb'include[ \t]*[<"](?:[^>"\n]*/)?([^>"\n/]{1,200})')
 _ASKS = re.compile(
-    rb'#[ \t]*(?:(?:el)?if[^\n]*(?:CUDA|GPU|NVCC)|include[ \t]*[<"](?:cuda|cublas|cudnn|vector_types|thrust/))'
+    rb'#[ \t]*(?:(?:el)?if[^\n]*(?:CUDA|GPU|NVCC|CPU_?ONLY)|include[ \t]*[<"](?:cuda|cublas|cudnn|vector_types|thrust/))'
 )
 
 

@@ -39,8 +39,9 @@ def _read(text: str, folder: str, given: Mapping[str, str]) -> tuple[Rules, str]
                 value = _UNKNOWN
             value = _expanded(value, variables, folder) if how.startswith(":") else value
             variables[name] = given.get(name, f"{variables.get(name, '')} {value}" if how == "+=" else value)
-        elif re.match(r"[-s]?include\b", line):  # that file may hold the first rule
+        elif re.match(r"[-s]?include\b", line):  # that file may hold the first rule, and set any variable
             rules.setdefault(_UNKNOWN, [])
+            variables = {"CURDIR": folder, **given}
         elif rule := _RULE.fullmatch(_expanded(line, variables, folder)):
             for target in rule[1].split():
                 rules.setdefault(target, []).extend([] if is_conditional else rule[2].split())

@@ -11,7 +11,7 @@ from ..survey import cmake
 
 
 def findings(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
-    if not has_kernels:
+    if not has_kernels and build.survey.source_tree.cuda_sources:
         yield from _without_cuda(build)
     is_named = build.request.nvcc or build.request.cuda
     kept = [record for record in remedies.with_another_toolkit(build) if record.compiles] if is_named else []

@@ -94,9 +94,15 @@ def _behind_stamps(build: Build, old: OldFiles) -> set[str]:
         first = bisect_left(in_order, identity.mtime_ns - _STAMP_FOLLOWS_WITHIN_NS, key=times.__getitem__)
         last = bisect_right(in_order, identity.mtime_ns, key=times.__getitem__)
         if first < last and after.get(stamp) == identity and _is_named(stamp, build):
-            behind[stamp] = in_order[first:last]
+            behind[stamp] = [path for path in in_order[first:last] if not _has_a_rule_beside(path, stamp, build)]
     shipped = git.tracked(behind)
     return {path for stamp, paths in behind.items() if stamp not in shipped for path in paths}
+
+
+def _has_a_rule_beside(path: str, stamp: str, build: Build) -> bool:
+    """Whether the file that names the stamp makes this one a target of its own, so that no stamp stands for it."""
+    rule = rf"(?m)^(?:[^\s:#][^:#\n]*[ /])?{re.escape(os.path.basename(path))}(?: [^:\n]*)?:(?!=)"
+    return any(os.path.basename(stamp) in text and re.search(rule, text) for text in build.survey.texts.values())
 
 
 def _is_external(path: str, build: Build) -> bool:

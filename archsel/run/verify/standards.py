@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...binary.linkage import linkage_of, source_stems
+from ...binary.linkage import source_stems
 from ...failures import standards
 from ...standin.files import read_text
 from ...standin.records import Record
@@ -63,7 +63,7 @@ def _units_of(link: Record, known: dict[str, Entry], build: Build) -> Iterator[U
         if part in known:
             yield _unit(known[part])
             continue
-        for stem in _source_stems(part):
+        for stem in source_stems(part) if part.endswith((".o", ".a")) else ():
             seen = [_unit(entry) for entry in known.values() if _stem(entry.source) == stem]
             yield from seen or (Unit(path) for path in (*tree.cuda_sources, *tree.other_sources) if _stem(path) == stem)
 
@@ -91,11 +91,6 @@ def _includes(source: str, header: str, build: Build) -> bool:
                 return True
             waiting += unread.pop(name, ())
     return False
-
-
-def _source_stems(part: str) -> set[str]:
-    linkage = linkage_of(part) if part.endswith((".o", ".a")) else None
-    return source_stems(linkage) if linkage else set()
 
 
 def _unit(entry: Entry) -> Unit:
