@@ -56,7 +56,10 @@ def sort_out(survey: Survey, ledger: Ledger, settings: str, goal: Goal, is_fresh
             old.stale.add(path)
         elif entry.settings == settings:
             old.current[path] = entry
-        elif entry.settings or (entry.uses_cuda and not _is_a_fitting_input(path, entry, survey, machines, ledger)):
+        elif entry.settings:
+            if not _is_a_plain_library(path, survey):
+                old.stale.add(path)
+        elif entry.uses_cuda and not _is_a_fitting_input(path, entry, survey, machines, ledger):
             old.stale.add(path)
     return old
 
@@ -84,6 +87,15 @@ def _look_at(path: str, identity: Identity, survey: Survey, ledger: Ledger) -> E
     entry = Entry(*identity, uses_cuda=uses_cuda)
     ledger.put(path, entry)
     return entry
+
+
+def _is_a_plain_library(path: str, survey: Survey) -> bool:
+    """Whether it has nothing to do with CUDA. Its recipe may fetch it, and then not bear a second run."""
+    if path.endswith(".o") or re.fullmatch(_PYTHON_MODULE, path) or not (linkage := linkage_of(path)):
+        return False
+    if linkage.kind not in (Kind.ARCHIVE, Kind.LIBRARY) or built.uses_cuda_or_torch(linkage):
+        return False
+    return survey.dependent_stems.isdisjoint(source_stems(path))
 
 
 def _is_a_fitting_input(path: str, entry: Entry, survey: Survey, machines: Sequence[Machine], ledger: Ledger) -> bool:

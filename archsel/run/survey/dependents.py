@@ -11,9 +11,9 @@ from .buildfiles import MOST_BYTES, start_of
 from .sources import MOST_FILES
 
 _INCLUDE = re.compile(rb'include[ \t]*[<"](?:[^>"\n]*/)?([^>"\n/]{1,200})')
-_ASKS = re.compile(
-    rb'#[ \t]*(?:(?:el)?if[^\n]*(?:CUDA|GPU|NVCC|CPU_?ONLY)|include[ \t]*[<"](?:cuda|cublas|cudnn|vector_types|thrust/))'
-)
+_CONDITION = rb"(?:el)?if[^\n]*(?:CUDA|GPU|NVCC|CPU_?ONLY)"
+_CUDAS_HEADER = rb'include[ \t]*[<"](?:cuda|cublas|cudnn|vector_types|thrust/)'
+_ASKS = re.compile(rb"#[ \t]*(?:%s|%s)" % (_CONDITION, _CUDAS_HEADER))
 
 
 def stems_of(paths: Sequence[str]) -> set[str]:
