@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from . import execute, neighbours, summary
 from .build import Build
 from .events import Events
 from .ledger import Ledger, key_of
-from .prepare import caches, fitting, hook, placeholder, reinstalls, stale, times
+from .prepare import cached_list, caches, fitting, hook, placeholder, reinstalls, stale, times, toolkit
 from .prepare.fitting import Fitting
 from .prepare.stale import OldFiles
 from .prepare.times import Moved
@@ -53,7 +54,10 @@ def prepare(request: Request, voice: Voice) -> Prepared:
     outer_run = neighbours.leave_outer_run()
     times.restore_after_killed_runs()
     survey = Survey(request.command)
-    return Prepared(request, survey, fitting.make(request, survey, voice), outer_run)
+    fitted = fitting.make(request, survey, voice)
+    if error := cached_list.outdated(toolkit.configured(survey), fitted.variables["CUDAARCHS"], request, survey):
+        raise ArchselError(error.code, error.message, error.ways)
+    return Prepared(request, survey, fitted, outer_run)
 
 
 def run(prepared: Prepared, voice: Voice) -> Finished:
@@ -65,7 +69,7 @@ def run(prepared: Prepared, voice: Voice) -> Finished:
     old = stale.sort_out(survey, ledger, settings, prepared.fitting.goal, request.fresh)
     if not request.no_verify:
         results.judge_pending(old, machines, survey, ledger)
-    build = _execute(prepared, old, ledger, voice)
+    build = _execute(prepared, old, ledger, settings, voice)
     neighbours.tell_outer_run(prepared.outer_run, [*build.written, *build.of_inner_runs])
     # The entries are saved before the verdict too, since that may be interrupted.
     entries.add(build, settings, ledger)
@@ -77,7 +81,7 @@ def run(prepared: Prepared, voice: Voice) -> Finished:
         notes = causes(build)
     elif build.status == 0 and not request.no_verify:
         verdict = results.judge(build, old, ledger)
-        entries.add_verdict(build, verdict, ledger)
+        entries.add_verdict(build, verdict, settings, ledger)
         notes = verdict.notes
     status = CHECK_FAILED if verdict and verdict.has_failed else build.status
     return Finished(status, summary.lines(build, verdict), notes)
@@ -94,15 +98,16 @@ def _check(command: Sequence[str]) -> None:
         raise ArchselError("missing-file", message, "for a shell's syntax, use sh -c")
 
 
-def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, voice: Voice) -> Build:
+def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, settings: str, voice: Voice) -> Build:
     request, survey, first = prepared.request, prepared.survey, prepared.fitting
+    is_outdated = partial(reinstalls.is_outdated, ledger, settings, request.fresh)
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory("", "archsel-", ignore_cleanup_errors=True)))
         folder = str(scratch / "records")
         os.mkdir(folder)
         started_ns = os.stat(folder).st_mtime_ns
         command, changes = caches.for_uv(survey, cleanup)
-        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines)
+        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines, is_outdated)
         changes |= caches.for_pip(scratch / "pip", survey) | _placeholder(survey, scratch)
         changes |= first.variables | {RECORDS_VARIABLE: folder}
         changes |= hook.set_up(folder, scratch, request, survey, first.goal)

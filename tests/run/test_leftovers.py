@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from building import KERNEL, MAKEFILE, build, cuda_12, errors, follow, held, packaged
+from building import KERNEL, MAKEFILE, build, cuda_12, errors, follow, held, needs, packaged
 from support import ARCHSEL, NVCC, cli, eventually, run, write
 
 pytestmark = pytest.mark.slow
@@ -303,3 +303,28 @@ def test_a_projects_own_thrust_is_not_hidden():
     write("main.cpp", "#include <thrust/version.h>\nint main() { return THRUST_MAJOR_VERSION; }")
     build("A100", "g++ -std=c++17 main.cpp", env={"CPATH": str(headers)})
     run("./a.out", expect=3)
+
+
+@pytest.mark.parametrize("command", ["cmake -B b && cmake --build b", "make"])
+def test_a_project_that_picks_its_code_by_cmakes_list(command):
+    picking = "set(OWN ${CMAKE_CUDA_ARCHITECTURES})\nlist(GET OWN 0 FIRST)\nadd_compile_definitions(FIRST=${FIRST})\n"
+    write("k.cu", KERNEL + "int main() { return FIRST; }")
+    write("CMakeLists.txt", CMAKE.format("CUDA") + picking + "add_executable(k k.cu)\n")
+    write("Makefile", "all:\n\tcmake -B b && cmake --build b\n")
+    build("A100", command), run("b/k", expect=80)
+    for _ in range(2):
+        said = build("T4", command, expect=1)
+        assert errors(said) == ["stale-cmake-folder"]
+    follow(said), run("b/k", expect=75)
+
+
+@needs("uv")
+def test_uv_builds_again_what_would_only_run_through_ptx():
+    packaged("p")
+    backend = Path("p/backend.py").read_text().replace("k.o", "k.so")
+    backend = backend.replace('"-c"', '"-shared", "-Xcompiler=-fPIC", "-o", "k.so"')
+    backend = backend.replace("    return name", "    __import__('os').remove('k.so')\n    return name")
+    write("p/backend.py", backend + "build_editable = build_wheel\n")
+    for gpu, code in (("A100", "sm_80"), ("H100", "sm_90")):
+        build(gpu, "uv", "sync", "--offline", "--python", sys.executable, cwd="p")
+        assert code in held(next(Path("p/.venv").glob("lib/*/site-packages/kern/k.so")))

@@ -37,14 +37,19 @@ def cmake_folders(build: Build) -> list[CMakeFolder]:
 
 
 def configuring_anew(
-    folders: Sequence[CMakeFolder], request: Request, survey: Survey, sentence: str, first: Sequence[Sequence[str]] = ()
+    folders: Sequence[CMakeFolder],
+    request: Request,
+    survey: Survey,
+    sentence: str,
+    first: Sequence[Sequence[str]] = (),
+    forgets_the_list: bool = False,
 ) -> Remedy:
     """Make CMake forget its toolkit in these folders, and then run the request. The user's own options stay."""
     commands = list(first)
     for folder in folders:
         shown = survey.shown(folder.path) if folder.path != survey.folder else "."
         if folder.source and not folder.holds_a_failed_attempt:
-            forgetting = [f"-U{name}" for name in _toolkits_entries(folder)]
+            forgetting = [f"-U{name}" for name in _toolkits_entries(folder, forgets_the_list)]
             configure = ["cmake", *forgetting, "-S", folder.source, "-B", shown]
             commands += [["rm", "-rf", "--", f"{shown}/CMakeFiles"], request._replace(command=configure).words]
             continue
@@ -154,7 +159,7 @@ def _fetching(build: Build, request: Request) -> Request:
     return request.downloading()
 
 
-def _toolkits_entries(folder: CMakeFolder) -> list[str]:
+def _toolkits_entries(folder: CMakeFolder, with_the_list: bool) -> list[str]:
     """Patterns for the entries of its cache that tie it to its toolkit, or to an earlier run's stand-ins."""
     top = os.path.dirname(os.path.dirname(folder.nvcc))
     patterns = ["CMAKE_CUDA_COMPILER*", "CUDAToolkit_*", "CUDA_*_LIBRARY"]
@@ -163,6 +168,6 @@ def _toolkits_entries(folder: CMakeFolder) -> list[str]:
         is_toolkits = name.startswith("CUDA") and top.count("/") > 1 and value.startswith(top)
         if not is_covered and (is_toolkits or standin_root(value) or name.startswith("CUDA_TOOLKIT_")):
             patterns.append(name)
-    if standin_root(folder.nvcc) and "-real" in folder.cache.get("CMAKE_CUDA_ARCHITECTURES", ""):
-        patterns.append("CMAKE_CUDA_ARCHITECTURES")
+    if with_the_list or (standin_root(folder.nvcc) and "-real" in folder.cache.get(cmake.ARCHITECTURES, "")):
+        patterns.append(cmake.ARCHITECTURES)
     return patterns

@@ -32,7 +32,7 @@ class Imported(NamedTuple):
 def choose(request: Request, survey: Survey, voice: Voice, imported: Imported | None) -> Toolchain:
     """Choose for the torch that a build has imported. Until one has, the survey's guess at it counts."""
     torch, source = imported or (survey.torch, survey)
-    cmake_folders = {folder.path: folder for folder in _configured(survey)}
+    cmake_folders = {folder.path: folder for folder in configured(survey)}
     nvccs = {path: folder.nvcc for path, folder in cmake_folders.items()}
     if not _starts_anew(survey):
         nvccs |= survey.meson_standins
@@ -66,7 +66,7 @@ def choose(request: Request, survey: Survey, voice: Voice, imported: Imported | 
 
 def needs_the_preload(survey: Survey) -> bool:
     """Whether the project names a toolkit by its path, as a CMake folder does that was configured without archsel."""
-    folders = filter(_compiles_cuda, [*_configured(survey), *survey.cmake_folders_of_scripts])
+    folders = filter(_compiles_cuda, [*configured(survey), *survey.cmake_folders_of_scripts])
     return any(hints.absolute_paths(survey)) or any(not standin_root(folder.nvcc) for folder in folders)
 
 
@@ -84,7 +84,7 @@ def behind(nvcc: str) -> str:
     return found.origin if found else nvcc
 
 
-def _configured(survey: Survey) -> list[CMakeFolder]:
+def configured(survey: Survey) -> list[CMakeFolder]:
     """The CMake folders that the command builds, and whose nvcc it would keep."""
     if _starts_anew(survey):
         return []

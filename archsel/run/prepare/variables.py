@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ...cuda import coverage, pytorch
 from ...cuda.targets import Arch, Target, Toolkit, machine_code, ptx
 from ...plan.formats import FORMATS, spec_text, with_machine_code
+from ..survey import cmake
 
 OF_THE_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 OF_NVCC = ("NVCC", "CUDACXX", "CUDA_NVCC_EXECUTABLE")
 _SEARCH_PATHS = ("PYTHONPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
 _OF_HEADERS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _SEARCHED_ANYWAY = dict.fromkeys(_OF_HEADERS[1:], ("/usr/local/include", "/usr/include"))
-_AS_NUMBERS = r"""(?ix) (?: \b(?: list\s*\(\s*GET | foreach | math | string | \w+_definitions )\b [^)]*
-    | (?:sm|compute)_\$\{ ) CMAKE_CUDA_ARCHITECTURES"""
 
 
 def finding(root: Path) -> dict[str, str]:
@@ -99,7 +97,7 @@ def listable(targets: Iterable[Target], toolkit: Toolkit) -> list[Target]:
 def lists(targets: Collection[Target], texts: Collection[str]) -> dict[str, str]:
     """The variables by which projects skip whole kernels. `texts` are the project's build files."""
     for_cmake = FORMATS["cmake"](dict.fromkeys(targets, ()))[0]
-    if any("CMAKE_CUDA_ARCH" in text and re.search(_AS_NUMBERS, text) and "-real" not in text for text in texts):
+    if cmake.decides_by_the_list(text for text in texts if "-real" not in text):
         for_cmake = ";".join(dict.fromkeys(str(target.arch) for target in targets))
     return {"TORCH_CUDA_ARCH_LIST": spec_text(targets), "CUDAARCHS": for_cmake}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,6 +13,11 @@ from ...host.folders import upwards
 from ...standin.files import read_text
 
 CACHE = "CMakeCache.txt"
+ARCHITECTURES = "CMAKE_CUDA_ARCHITECTURES"
+# Commands that only show the list, or pass it on, are not among these.
+_DECIDING = r"""(?ix) \b (?: (?: list\s*\(\s*(?:GET|FIND) | foreach | math | string | \w+_definitions ) \b [^)]*
+    | set \s*\( \s* (?!CMAKE_CUDA_ARCH) \w+ \s+ "? \$\{ | (?:sm|compute)_\$\{ | IN_LIST \s+ ) CMAKE_CUDA_ARCHITECTURES
+    | CMAKE_CUDA_ARCHITECTURES \}? "? \s+ (?: MATCHES \s+ \S*[0-9] | GREATER | LESS | EQUAL )"""
 _PRESET_FILES = ("CMakePresets.json", "CMakeUserPresets.json")
 _NVCC_ENTRIES = ("CMAKE_CUDA_COMPILER", "CUDA_NVCC_EXECUTABLE", "CUDAToolkit_NVCC_EXECUTABLE")
 
@@ -43,6 +48,11 @@ class CMakeFolder(NamedTuple):
 def at(folder: str) -> CMakeFolder | None:
     text = read_text(os.path.join(folder, CACHE))
     return CMakeFolder(folder, dict(re.findall(r"(?m)^(\w+):\w+=(.*)", text))) if text else None
+
+
+def decides_by_the_list(texts: Iterable[str]) -> bool:
+    """Whether one of these build files works with the numbers in CMAKE_CUDA_ARCHITECTURES."""
+    return any(ARCHITECTURES in text and re.search(_DECIDING, text) for text in texts)
 
 
 def of_preset(name: str, source: str) -> str:

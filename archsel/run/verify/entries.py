@@ -8,6 +8,7 @@ from ...failures import standards
 from ...standin.records import Record
 from ..build import Build
 from ..ledger import FAILED, Entry, Ledger, machines_key
+from ..survey.tree import identity_of
 from .mixing import mixed_links
 from .results import Verdict
 from .standards import split_links
@@ -40,11 +41,14 @@ def add(build: Build, settings: str, ledger: Ledger) -> None:
     ledger.save()
 
 
-def add_verdict(build: Build, verdict: Verdict, ledger: Ledger) -> None:
+def add_verdict(build: Build, verdict: Verdict, settings: str, ledger: Ledger) -> None:
     """A file that failed is built again by the next run, so that no later exit 0 stands on it."""
     for path in build.written:
         passed_for = FAILED if path in verdict.failed else machines_key(build.goal.machines)
         _change(build, path, ledger, passed_for, runs=path in verdict.running)
+    for path in verdict.installed:  # uv would keep these, whatever the next run's settings
+        if identity := identity_of(path):
+            ledger.put(path, Entry(*identity, settings, build.key))
     ledger.save()
 
 

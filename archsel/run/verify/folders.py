@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from ...diagnostics import Diagnostic, failure
 from ..build import Build
 from ..explain import remedies
+from ..prepare import cached_list
 from ..survey import cmake
 
 
 def findings(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
     if not has_kernels and build.survey.source_tree.cuda_sources:
         yield from _without_cuda(build)
+    called_in = remedies.cmake_folders(build) if build.compiles else []
+    if error := cached_list.outdated(called_in, build.variables["CUDAARCHS"], build.request, build.survey):
+        yield error
     is_named = build.request.nvcc or build.request.cuda
     kept = [record for record in remedies.with_another_toolkit(build) if record.compiles] if is_named else []
     if kept and (remedy := remedies.for_a_cached_toolkit(build)):

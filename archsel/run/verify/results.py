@@ -32,6 +32,7 @@ class Verdict(NamedTuple):
     failed: Collection[str]
     running: Collection[str]  # those with kernels for every machine
     up_to_date: int  # files with kernels that an earlier run built and passed
+    installed: Collection[str] = ()  # the files with kernels that it built and put into an environment
 
     @property
     def has_failed(self) -> bool:
@@ -52,12 +53,14 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     files = _examine(kinds, machines, names)
     faults = _load_faults(kinds, files, makers, loads)
     notes: list[Diagnostic] = []
+    in_environments: list[str] = []
     for install in installs:
         own = _kinds(file for file in install.package.files if os.path.basename(file) in names)
         if not own and build.goal.real_machines:
             notes += installed.prebuilt_findings(install, build.goal.real_machines)
         its_files = _examine({path: own[path] for path in own if os.path.realpath(path) not in kinds}, machines, names)
         files += its_files
+        in_environments += [os.path.realpath(file.on_disk) for file in its_files]
         for path in own:
             if fault := fault_of(install.loader, path, install.package, has_kernels=bool(its_files)):
                 faults[path] = fault
@@ -73,13 +76,14 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
     notes += fallbacks.findings(build, [*up_to_date, *(file.on_disk for file in files)])
     notes += fallbacks.swallowed_failures(build)
     notes += torches.findings(build, installs)
-    if not notes:
-        notes += folders.findings(build, has_kernels=bool(files or up_to_date))
+    of_folders = [] if notes else list(folders.findings(build, has_kernels=bool(files or up_to_date)))
+    notes += of_folders
     if not notes:
         notes += findings.doubts(build, has_kernels=bool(files or up_to_date))
     failed = {*(each.file.on_disk for each in shortfalls), *faults, *(each.output for each in mixed)}
     failed.update(each.output for each in split)
-    return Verdict(notes, files, failed, _running(files, machines), len(up_to_date))
+    failed.update(build.written if of_folders else ())
+    return Verdict(notes, files, failed, _running(files, machines), len(up_to_date), in_environments)
 
 
 def judge_pending(old: OldFiles, machines: Sequence[Machine], survey: Survey, ledger: Ledger) -> None:
