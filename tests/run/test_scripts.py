@@ -96,7 +96,7 @@ def test_torch_leaves_the_host_compiler_to_nvccs_trial():
         ("import absent_module", "missing-dependency", "imports absent_module"),
         ("torch.cuda.init()", "no-gpu", "none is visible"),
         ("raise OSError('no README')", "unknown-cause", "OSError: no README"),
-        ("import torch.utils.ffi", "unknown-cause", "torch.utils.ffi"),
+        ("import torch.utils.ffi", "removed-api", "torch.utils.ffi"),
     ],
 )
 def test_an_exception_is_a_fact_for_the_causes(text, code, words):
@@ -123,7 +123,7 @@ def test_any_launcher_gets_the_toolkit_of_the_torch_that_it_imports(site):
 def test_a_failed_compile_with_an_older_minor_than_torchs_names_torchs(site):
     major, minor = toolkit_of().release
     with_torch(site, f"{major}.{minor + 1}")
-    write("k.cu", "a mistake")
+    write("k.cu", "int x = cudaOfTheNextRelease();")
     assert f"--cuda {major}.{minor + 1} --download" in setup(IF_A_GPU, expect=1)
 
 
