@@ -34,11 +34,11 @@ def for_uv(
 
 def is_outdated(ledger: Ledger, settings: str, is_fresh: bool, path: str) -> bool:
     """Whether a run built this installed file with other settings. With `is_fresh`, all that use CUDA are."""
-    identity = identity_of(path)
-    entry = ledger.get(path, identity) if identity else None
     if is_fresh:
         linkage = linkage_of(path)
         return bool(linkage and uses_cuda_or_torch(linkage))
+    identity = identity_of(path)
+    entry = ledger.get(path, identity) if identity else None
     return bool(entry and entry.settings not in ("", settings))
 
 

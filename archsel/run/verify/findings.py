@@ -84,15 +84,18 @@ def doubts(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
     if not has_kernels and not build.compiles and has_host_code and build.tree.cuda_sources:
         message = "no device code was built: the build compiled host code alone, though the project has .cu files"
         yield warning("nvcc-not-called", message, "see whether one of its options turns CUDA on")
-    asks_nvidia_smi = any(place and place.file.endswith("setup.py") for place, _ in build.survey.lines("nvidia-smi"))
     builds_a_package = not build.calls and not has_kernels and build.tree.cuda_sources and build.events.installers
-    if builds_a_package and asks_nvidia_smi and not build.goal.toolchain.planner.detection.gpus:
+    if builds_a_package and _asks_nvidia_smi(build) and not build.goal.toolchain.planner.detection.gpus:
         message = "no device code was built: setup.py asks nvidia-smi, which finds no GPU here"
         yield warning("nvcc-not-called", message, "see whether one of its options turns CUDA on")
     is_idle = not build.records and any(step.tool == Tool.MAKE and step.builds_all for step in build.survey.steps)
     if is_idle and not has_kernels and build.tree.cuda_sources:
         message = "the command compiled nothing, and its folders hold no device code to judge"
         yield warning("nvcc-not-called", message, "if an earlier build left its results elsewhere, clean that first")
+
+
+def _asks_nvidia_smi(build: Build) -> bool:
+    return any(place and place.file.endswith("setup.py") for place, _ in build.survey.lines("nvidia-smi"))
 
 
 def _of_alike(group: Sequence[Shortfall], build: Build, left_over: Collection[str]) -> Diagnostic:

@@ -46,9 +46,8 @@ def tell_exception() -> None:
     places = list(_places(sys.last_traceback))
     names = [os.path.basename(file) for file, _ in places]
     is_a_build = any(name in _BUILDING or ("setup" in name and is_building()) for name in names)
-    is_a_build = is_a_build or (
-        isinstance(error, ImportError) and "torch.utils.ffi" in str(error)
-    )  # an old way to build
+    builds_the_old_way = isinstance(error, ImportError) and "torch.utils.ffi" in str(error)
+    is_a_build = is_a_build or builds_the_old_way
     if not (is_a_build or "/builds-v" in sys.prefix) or isinstance(error, KeyboardInterrupt):
         return
     own = [
