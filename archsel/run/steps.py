@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,14 +99,14 @@ def _check(command: Sequence[str]) -> None:
 
 def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, settings: str, voice: Voice) -> Build:
     request, survey, first = prepared.request, prepared.survey, prepared.fitting
-    is_outdated = partial(reinstalls.is_outdated, ledger, settings, request.fresh)
+    history = reinstalls.History(ledger, settings, request.fresh)
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory("", "archsel-", ignore_cleanup_errors=True)))
         folder = str(scratch / "records")
         os.mkdir(folder)
         started_ns = os.stat(folder).st_mtime_ns
         command, changes = caches.for_uv(survey, cleanup)
-        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines, is_outdated)
+        changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines, history)
         changes |= caches.for_pip(scratch / "pip", survey) | _placeholder(survey, scratch)
         changes |= first.variables | {RECORDS_VARIABLE: folder}
         changes |= hook.set_up(folder, scratch, request, survey, first.goal)

@@ -10,7 +10,7 @@ from typing import NoReturn
 from ..calls.change import Change, changes_for, replacing
 from ..calls.lists import own_targets
 from ..calls.nvcc import CCBIN_FLAGS, TARGET_FLAGS, NvccCall
-from ..cuda.targets import ptx
+from ..cuda.targets import Arch, ptx
 from ..process import relay
 from ..spec.options import FLAG_VARIABLES
 from ..text import listed, names
@@ -19,6 +19,7 @@ from .job import Job
 from .setting import INSIDE_VARIABLE, ROOT_VARIABLE, Context, in_force
 
 _FIRST_WITH_FORMS = 90  # no earlier capability has an `a` or `f` target
+_DEFAULT_OF_CUDA_12 = Arch(52)
 
 
 class NvccJob(Job):
@@ -90,12 +91,26 @@ class NvccJob(Job):
             return changes_for(call, call.targets(setting.toolkit), setting.wanted, setting.toolkit)
         return changes_for(call, [], setting.wanted.with_forms(forms, setting.toolkit), setting.toolkit)
 
+    def _as_with_no_target(self) -> Change | None:
+        """For a call that names no target, the change that keeps CUDA 12's default; None if that has been tried."""
+        setting = self.setting
+        if self.asked.has(*TARGET_FLAGS) or _DEFAULT_OF_CUDA_12 not in setting.toolkit.archs:
+            return None
+        change = changes_for(self.asked, [ptx(_DEFAULT_OF_CUDA_12)], setting.wanted, setting.toolkit)[0]
+        return None if change in self.changes else change
+
     def _fall_back(self, failed: relay.Attempt) -> bool:
-        from ..failures.causes import ran_out_of_disk, ran_out_of_memory
+        from ..failures.causes import ran_out_of_disk, ran_out_of_memory, unsynchronised_warp_function
         from ..failures.repair import Repair
 
-        later = self.changes[self.changes.index(self.change) + 1 :]
         failure = self.failure(failed)
+        if unsynchronised_warp_function(failure) and (plain := self._as_with_no_target()):
+            trouble = "its warp functions lack _sync, so it was compiled as nvcc's default architecture"
+            self.repairs.append(Repair(trouble, "use the _sync forms"))
+            self.changes.append(plain)
+            self.apply(plain)
+            return True
+        later = self.changes[self.changes.index(self.change) + 1 :]
         if not later or self.asked.is_probe(self.folder) or ran_out_of_memory(failure) or ran_out_of_disk(failure):
             return False
         kept = {target.virtual for target in later[0].targets}

@@ -328,3 +328,79 @@ def test_uv_builds_again_what_would_only_run_through_ptx():
     for gpu, code in (("A100", "sm_80"), ("H100", "sm_90")):
         build(gpu, "uv", "sync", "--offline", "--python", sys.executable, cwd="p")
         assert code in held(next(Path("p/.venv").glob("lib/*/site-packages/kern/k.so")))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "set_target_properties(k PROPERTIES CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})",
+        'if(${CMAKE_CUDA_ARCHITECTURES} STREQUAL "native")\nendif()',
+    ],
+)
+def test_a_project_that_takes_one_architecture(line):
+    write("CMakeLists.txt", CMAKE.format("CUDA") + f"add_library(k k.cu)\n{line}\n")
+    build("A100", "cmake -B b && cmake --build b", options=["--gpu", "H100"])
+    assert {"sm_80", "sm_90"} <= set(held("b/libk.a"))
+
+
+@pytest.mark.parametrize("test", ['STREQUAL "90"', "VERSION_GREATER_EQUAL 90"])
+def test_a_project_that_compares_cmakes_list(test):
+    write("k.cu", KERNEL + "static_assert(HOPPER);")
+    picking = f"if(CMAKE_CUDA_ARCHITECTURES {test})\nadd_compile_definitions(HOPPER)\nendif()\n"
+    write("CMakeLists.txt", CMAKE.format("CUDA") + picking + "add_library(k k.cu)\n")
+    build("H100", "cmake -B b && cmake --build b")
+    assert errors(build("A100", "cmake -B b && cmake --build b", expect=1)) == ["stale-cmake-folder"]
+
+
+def test_a_makefile_that_takes_nvcc_for_a_name():
+    write("Makefile", "NVCC ?= nvcc\nk.o: k.cu\n\t$(CUDA_HOME)/bin/$(NVCC) -c k.cu\n")
+    build("A100", "make")
+    assert held("k.o") == A100
+
+
+def test_a_library_that_is_built_only_when_missing():
+    write("ops.cu", KERNEL)
+    library = "nvcc -arch=sm_90 -shared -Xcompiler=-fPIC ops.cu -o libops.so"
+    write("Makefile", f"all: deps k.o\ndeps:\n\ttest -f libops.so || {library}\n" + MAKEFILE)
+    run("make")
+    assert errors(build("A100", "make", expect=1)) == ["no-kernel-image"]
+    os.remove("libops.so")
+    write("build.sh", f"for n in ops; do [ -f lib$n.so ] || {library.replace('ops', '$n')}; done\nnvcc -c k.cu\n")
+    os.remove("Makefile")
+    build("H100", "sh", "build.sh")
+    assert errors(build("A100", "sh", "build.sh", expect=1)) == ["no-kernel-image"]
+
+
+@needs("uv")
+def test_uv_builds_again_what_a_plain_build_left_without_kernels():
+    packaged("p")
+    write("p/cpu.c", "int cpu;")
+    backend = Path("p/backend.py").read_text().replace("k.o", "k.so")
+    choice = """["nvcc", *targets, "-Xcompiler=-fPIC", "k.cu"] if "FORCE_CUDA" in os.environ else ["gcc", "cpu.c"]"""
+    backend = backend.replace('["nvcc", *targets, "-c", "k.cu"]', f'({choice}) + ["-shared", "-o", "k.so"]')
+    backend = backend.replace("    return name", "    os.remove('k.so')\n    return name")
+    write("p/backend.py", f"import os\n{backend}build_editable = build_wheel\n")
+    sync = ["uv", "sync", "--offline", "--python", sys.executable]
+    run(*sync, cwd="p")
+    build("A100", *sync, cwd="p", env={"FORCE_CUDA": "1"})
+    assert "sm_80" in held(next(Path("p/.venv").glob("lib/*/site-packages/kern/k.so")))
+    assert "Building" not in build("A100", *sync, cwd="p", env={"FORCE_CUDA": "1"})
+
+
+@needs("meson")
+def test_a_meson_folder_that_once_found_no_nvcc():
+    write("main.c", "int main(void) {}")
+    optional = "if add_languages('cuda', required: false, native: false)\nsources += 'k.cu'\nendif\n"
+    write("meson.build", f"project('k', 'c', 'cpp')\nsources = ['main.c']\n{optional}executable('k', sources)\n")
+    folders = [folder for folder in os.get_exec_path() if not shutil.which("nvcc", path=folder)]
+    run("meson", "setup", "b", env={"PATH": os.pathsep.join(folders)})
+    said = build("A100", "meson", "compile", "-C", "b", expect=1)
+    assert errors(said) == ["cached-toolkit"]
+    follow(said)
+    assert held("b/k") == A100
+
+
+def test_old_warp_functions_keep_nvccs_default_architecture():
+    write("k.cu", "__global__ void k(int* x) { *x = __shfl_down(*x, 1); }")
+    assert "lack _sync" in build("A100", "nvcc -c k.cu", options=["--nvcc", cuda_12()])
+    assert held("k.o") == ["compute_52", "sm_80"]

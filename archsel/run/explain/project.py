@@ -45,7 +45,7 @@ def failed_cmake_folder(build: Build) -> Iterator[Diagnostic]:
 
 def native_with_no_gpu(build: Build) -> Iterator[Diagnostic]:
     """CMake finds `native` by running a program, and never passes it to nvcc."""
-    asking = r"(?im)^[^#\n]*CUDA_ARCHITECTURES\b.{0,40}\bnative\b"
+    asking = r"(?im)^(?!.*(?:STREQUAL|MATCHES))[^#\n]*CUDA_ARCHITECTURES\b.{0,40}\bnative\b"
     texts = {path: text for path, text in build.survey.texts.items() if path.endswith("CMakeLists.txt")}
     for folder in remedies.cmake_folders(build):
         texts[f"{folder.path}/{cmake.CACHE}"] = read_text(f"{folder.path}/{cmake.CACHE}")

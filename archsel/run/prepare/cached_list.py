@@ -23,9 +23,10 @@ def outdated(folders: Iterable[CMakeFolder], now: str, request: Request, survey:
         if _numbers(cached) == _numbers(now) or not _is_a_runs(folder) or not folder.is_configured:
             continue
         is_given = cmake.ARCHITECTURES in " ".join(request.command)
-        if not is_given and cmake.decides_by_the_list(survey.texts.values()):
+        texts = survey.texts.values()
+        if not is_given and (cmake.decides_by_the_list(texts) or cmake.takes_one_entry(texts)):
             shown = survey.shown(folder.path)
-            message = f"CMake's folder {shown} was configured for {cached}, and the project picks its code by that"
+            message = f"CMake's folder {shown} was configured for {cached}, and the project goes by that"
             remedy = configuring_anew([folder], request, survey, "configure it anew", forgets_the_list=True)
             return failure("stale-cmake-folder", message, remedy)
     return None

@@ -1,14 +1,16 @@
-"""The packages that uv would keep, though they were built for other machines or another torch."""
+"""The packages that uv would keep, though they were built for other machines, another torch or the CPU."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ...binary.linkage import linkage_of
 from ...cuda.coverage import Verdict
 from ...cuda.machines import Machine
 from ...pyenv import torch
+from ...pyenv.records import Package
 from ...standin.setting import UV_REINSTALL_VARIABLE
 from ...verdict.built import uses_cuda_or_torch
 from ...verdict.packages import judge
@@ -21,28 +23,38 @@ from ..verify import torches
 from ..verify.loads import loader_for
 
 
+class History(NamedTuple):
+    """What earlier runs did to an installed file."""
+
+    ledger: Ledger
+    settings: str  # this run's
+    is_fresh: bool
+
+    def settings_of(self, path: str) -> str:
+        """Those that a run built it with; empty if none did."""
+        identity = identity_of(path)
+        entry = self.ledger.get(path, identity) if identity else None
+        return entry.settings if entry else ""
+
+    def is_outdated(self, path: str) -> bool:
+        """Whether a run built it with other settings. With `is_fresh`, all that use CUDA are."""
+        if self.is_fresh and (linkage := linkage_of(path)) and uses_cuda_or_torch(linkage):
+            return True
+        return self.settings_of(path) not in ("", self.settings)
+
+
 def for_uv(
-    survey: Survey, stale_projects: Iterable[str], machines: Sequence[Machine], is_old: Callable[[str], bool]
+    survey: Survey, stale_projects: Iterable[str], machines: Sequence[Machine], history: History
 ) -> dict[str, str]:
     """Return the variable that has uv's stand-in build them again. uv does that only when it is told to."""
     names = set(filter(None, map(pyproject.name_of, stale_projects)))
     for step in survey.steps:
         if step.tool == Tool.UV:
-            names.update(_unfit(step, machines, is_old))
+            names.update(_unfit(step, survey, machines, history))
     return {UV_REINSTALL_VARIABLE: " ".join(sorted(names))}
 
 
-def is_outdated(ledger: Ledger, settings: str, is_fresh: bool, path: str) -> bool:
-    """Whether a run built this installed file with other settings. With `is_fresh`, all that use CUDA are."""
-    if is_fresh:
-        linkage = linkage_of(path)
-        return bool(linkage and uses_cuda_or_torch(linkage))
-    identity = identity_of(path)
-    entry = ledger.get(path, identity) if identity else None
-    return bool(entry and entry.settings not in ("", settings))
-
-
-def _unfit(step: Step, machines: Sequence[Machine], is_old: Callable[[str], bool]) -> Iterator[str]:
+def _unfit(step: Step, survey: Survey, machines: Sequence[Machine], history: History) -> Iterator[str]:
     """Yield the packages that it asks for, that were built from source, and that are old or would not run."""
     if not (environment := asked.environment_of(step)):
         return
@@ -50,9 +62,23 @@ def _unfit(step: Step, machines: Sequence[Machine], is_old: Callable[[str], bool
     for package in filter(asked.is_from_source, asked.packages(step, environment, loader.packages)):
         used = torches.built_against(package)
         has_other_torch = used and (pins.arriving(step) or (own and torches.differ(used, own.version)))
-        if has_other_torch or any(map(is_old, map(os.path.realpath, package.files))):
+        files = [os.path.realpath(file) for file in package.files]
+        if has_other_torch or any(map(history.is_outdated, files)):
             yield package.name
             continue
         judged = judge(package, machines, loader, None)
-        if judged.modules and any(judged.on(machine).verdict == Verdict.NONE for machine in machines):
+        if judged.modules:
+            is_unfit = any(judged.on(machine).verdict == Verdict.NONE for machine in machines)
+        else:  # a plain build may have fallen back to the CPU
+            may_have_kernels = used or _has_cuda_sources(package, survey)
+            is_unfit = bool(may_have_kernels) and not any(map(history.settings_of, files))
+        if is_unfit:
             yield package.name
+
+
+def _has_cuda_sources(package: Package, survey: Survey) -> bool:
+    """Whether it was built from a folder that has .cu files."""
+    if not package.source:
+        return False
+    inside = os.path.join(os.path.realpath(package.source[-1]), "")
+    return any(source.startswith(inside) for source in survey.tree.cuda_sources)

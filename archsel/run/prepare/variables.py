@@ -37,7 +37,8 @@ def sparing_defaults(variables: Mapping[str, str], defaults: Mapping[str, str]) 
 
 def hides_default(name: str, default: str) -> bool:
     has_more = name in _SEARCH_PATHS or (name in OF_NVCC and " " in default)
-    return bool(default) and has_more and name not in os.environ
+    is_a_name = name in OF_NVCC and default == "nvcc"  # as for $(CUDA_HOME)/bin/$(NVCC); PATH has the stand-in
+    return bool(default) and (has_more or is_a_name) and name not in os.environ
 
 
 def appended(path: str | Path, *names: str) -> dict[str, str]:
@@ -97,7 +98,9 @@ def listable(targets: Iterable[Target], toolkit: Toolkit) -> list[Target]:
 def lists(targets: Collection[Target], texts: Collection[str]) -> dict[str, str]:
     """The variables by which projects skip whole kernels. `texts` are the project's build files."""
     for_cmake = FORMATS["cmake"](dict.fromkeys(targets, ()))[0]
-    if cmake.decides_by_the_list(text for text in texts if "-real" not in text):
+    if cmake.takes_one_entry(texts):
+        for_cmake = str(min(targets).arch)
+    elif cmake.decides_by_the_list(text for text in texts if "-real" not in text):
         for_cmake = ";".join(dict.fromkeys(str(target.arch) for target in targets))
     return {"TORCH_CUDA_ARCH_LIST": spec_text(targets), "CUDAARCHS": for_cmake}
 

@@ -17,7 +17,10 @@ ARCHITECTURES = "CMAKE_CUDA_ARCHITECTURES"
 # Commands that only show the list, or pass it on, are not among these.
 _DECIDING = r"""(?ix) \b (?: (?: list\s*\(\s*(?:GET|FIND) | foreach | math | string | \w+_definitions ) \b [^)]*
     | set \s*\( \s* (?!CMAKE_CUDA_ARCH) \w+ \s+ "? \$\{ | (?:sm|compute)_\$\{ | IN_LIST \s+ ) CMAKE_CUDA_ARCHITECTURES
-    | CMAKE_CUDA_ARCHITECTURES \}? "? \s+ (?: MATCHES \s+ \S*[0-9] | GREATER | LESS | EQUAL )"""
+    | CMAKE_CUDA_ARCHITECTURES \}? "? \s+ (?: (?:MATCHES|STREQUAL) \s+ \S*[0-9] | VERSION_ | GREATER | LESS | EQUAL )"""
+# Without quotes, a list of two is two arguments, which these commands refuse.
+_TAKING_ONE = r"""(?ix) \b (?: (?:else)?if | set_target_properties ) \s*\( (?:[^)]*\s)?
+    \$\{ CMAKE_CUDA_ARCHITECTURES \} [\s)]"""
 _PRESET_FILES = ("CMakePresets.json", "CMakeUserPresets.json")
 _NVCC_ENTRIES = ("CMAKE_CUDA_COMPILER", "CUDA_NVCC_EXECUTABLE", "CUDAToolkit_NVCC_EXECUTABLE")
 
@@ -53,6 +56,11 @@ def at(folder: str) -> CMakeFolder | None:
 def decides_by_the_list(texts: Iterable[str]) -> bool:
     """Whether one of these build files works with the numbers in CMAKE_CUDA_ARCHITECTURES."""
     return any(ARCHITECTURES in text and re.search(_DECIDING, text) for text in texts)
+
+
+def takes_one_entry(texts: Iterable[str]) -> bool:
+    """Whether one of these build files fails on a CMAKE_CUDA_ARCHITECTURES that has several."""
+    return any(ARCHITECTURES in text and re.search(_TAKING_ONE, text) for text in texts)
 
 
 def of_preset(name: str, source: str) -> str:

@@ -19,6 +19,11 @@ def standin_in(folder: str) -> str | None:
     return root and os.path.join(root, "bin", "nvcc")
 
 
+def found_no_nvcc(folder: str) -> bool:
+    """Whether the project asked for CUDA when this folder was configured, and went on without it."""
+    return "language cuda for the host machine not found" in read_text(f"{folder}/meson-logs/meson-log.txt")
+
+
 def source_of(folder: str) -> str:
     try:
         return str(json.loads(read_text(f"{folder}/meson-info/meson-info.json"))["directories"]["source"])

@@ -133,7 +133,8 @@ def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> 
         return "the results need this library, so build it under `archsel run` too, or get one for this GPU"
     # An nvcc that bypassed its stand-in still calls the host compiler's, with files of its own.
     saw_another_nvcc = any("tmpxft_" in word for record in build.records for word in record.argv)
-    if build.calls and not build.compiles and not saw_another_nvcc and not any(hints.absolute_paths(build.survey)):
+    may_bypass = not build.intercepts and any(hints.absolute_paths(build.survey))
+    if build.calls and not build.compiles and not saw_another_nvcc and not may_bypass:
         return "that code is likely from an earlier build, as through a generated header; clean the build"
     if not build.intercepts:
         named = next(hints.absolute_paths(build.survey), None)

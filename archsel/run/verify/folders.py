@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...diagnostics import Diagnostic, failure
+from ...diagnostics import Diagnostic, Remedy, failure
 from ..build import Build
 from ..explain import remedies
 from ..prepare import cached_list
-from ..survey import cmake
+from ..survey import cmake, meson
 
 
 def findings(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
     if not has_kernels and build.survey.source_tree.cuda_sources:
         yield from _without_cuda(build)
+        yield from _mesons_without_cuda(build)
     called_in = remedies.cmake_folders(build) if build.compiles else []
     if error := cached_list.outdated(called_in, build.variables["CUDAARCHS"], build.request, build.survey):
         yield error
@@ -36,3 +37,14 @@ def _without_cuda(build: Build) -> Iterator[Diagnostic]:
             remedy = remedies.configuring_anew([folder], build.request, survey, "configure it anew")
             yield failure("stale-cmake-folder", message, remedy)
             return
+
+
+def _mesons_without_cuda(build: Build) -> Iterator[Diagnostic]:
+    survey = build.survey
+    for folder in filter(meson.found_no_nvcc, survey.built_folders):
+        shown = survey.shown(folder)
+        configure = build.request._replace(command=["meson", "setup", "--reconfigure", shown, meson.source_of(folder)])
+        remedy = Remedy.of("configure it anew", configure.words, build.request.words)
+        yield failure(
+            "cached-toolkit", f"Meson's folder {shown} once found no nvcc, and so built no device code", remedy
+        )

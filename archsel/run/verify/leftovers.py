@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 
 from ...binary.linkage import Kind, kind_of
 from ..build import Build
@@ -16,6 +17,7 @@ from ..survey.tree import identity_of
 
 _CHORES = r"clean|help|doc|lint|format|download|uninstall|setup$|^-[nqt]$|^--(dry-run|version)"
 _BUILDS = r"(?i)nvcc|\b(?:c?make|ninja|meson|setup\.py)\b"
+_ASKS_IF_THERE = r"(?:\btest|\[) +(?:! +)?-[efsx] +(\S+)|\b(?:exists|isfile) ?\((.+)"
 _STAMP_FOLLOWS_WITHIN_NS = 10 * 10**9
 
 
@@ -28,6 +30,8 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
     may_have_skipped = is_idle and _may_build(build)
     beside = [path for path in old.identities if had_nothing_to_do and not build.survey.builds(path)]
     stamped = _behind_stamps(build, old) if builds_all else set()
+    asked_for = _asked_if_there(build) if old.stale else []
+    asks_by_a_variable = any(re.search(r"\$.*\.so\b", words) for words in asked_for)
     found = []
     for path in sorted({*old.stale, *beside}):
         if path in build.written or identity_of(path) != old.identities[path]:
@@ -37,6 +41,9 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
             is_result = True
         elif entry and entry.command == build.key:
             is_result = path in old.unmoved or not has_results or _is_a_named_product(path, build)
+            is_result = is_result or (asks_by_a_variable and _is_a_library_with_a_source(path, build))
+        elif builds_all and _is_among(path, asked_for) and _is_a_library_with_a_source(path, build):
+            is_result = True
         elif not had_nothing_to_do:
             is_skipped = may_have_skipped and _is_the_projects(path, entry, build)
             is_skipped = is_skipped or (builds_all and _is_external(path, build))
@@ -59,6 +66,15 @@ def _is_the_projects(path: str, entry: Entry | None, build: Build) -> bool:
 def _is_a_product(path: str, build: Build) -> bool:
     kind = kind_of(path)
     return kind in (Kind.LIBRARY, Kind.PROGRAM) or (kind == Kind.ARCHIVE and build.survey.has_source_of(path))
+
+
+def _is_a_library_with_a_source(path: str, build: Build) -> bool:
+    return build.survey.has_source_of(path) and kind_of(path) == Kind.LIBRARY
+
+
+def _asked_if_there(build: Build) -> list[str]:
+    """What the build's files test for being there, as a step does that is made only once."""
+    return ["".join(words) for text in build.survey.texts.values() for words in re.findall(_ASKS_IF_THERE, text)]
 
 
 def _may_build(build: Build) -> bool:
@@ -117,5 +133,9 @@ def _is_a_named_product(path: str, build: Build) -> bool:
 
 
 def _is_named(path: str, build: Build) -> bool:
+    return _is_among(path, [" ".join(build.request.command), *build.survey.texts.values()])
+
+
+def _is_among(path: str, texts: Iterable[str]) -> bool:
     name = rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])"
-    return any(re.search(name, text) for text in [" ".join(build.request.command), *build.survey.texts.values()])
+    return any(re.search(name, text) for text in texts)

@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
     failed: Collection[str]
     running: Collection[str]  # those with kernels for every machine
     up_to_date: int  # files with kernels that an earlier run built and passed
-    installed: Collection[str] = ()  # the files with kernels that it built and put into an environment
+    installed: Collection[str] = ()  # the files that it built and put into an environment
 
     @property
     def has_failed(self) -> bool:
@@ -60,7 +60,7 @@ def judge(build: Build, old: OldFiles, ledger: Ledger) -> Verdict:
             notes += installed.prebuilt_findings(install, build.goal.real_machines)
         its_files = _examine({path: own[path] for path in own if os.path.realpath(path) not in kinds}, machines, names)
         files += its_files
-        in_environments += [os.path.realpath(file.on_disk) for file in its_files]
+        in_environments += [path for path in map(os.path.realpath, own) if path not in kinds]
         for path in own:
             if fault := fault_of(install.loader, path, install.package, has_kernels=bool(its_files)):
                 faults[path] = fault
