@@ -55,6 +55,7 @@ def nine_targets(title: str, kernel: str, with_unedited: bool) -> None:
     }
     if with_unedited:
         builds["nine targets, unedited"] = ["make", "-Bf", "nine"]
+        builds["through run, with repairs off"] = [*ARCHSEL, "run", "--no-repair", "--spec=9.0", "make", "-Bf", "nine"]
     compare(f"{FILES} {title}", builds, 5)
 
 

@@ -13,6 +13,8 @@ from ..spec.options import FLAG_VARIABLES
 from .failure import Error, Failure
 
 _CCBIN_SINCE = (12, 6)
+_BF16_OPERATORS_EVERYWHERE = (12, 2)
+_FIRST_WITH_CLUSTERS = 90
 CCBIN_FLAG = r"(?<!\S)--?(?:ccbin|compiler-bindir)\b"
 _OF_TH = re.compile(r"TH(?:C|Cuda\w*|Float|Double|Half|Long|Int|Byte)?(?:Blas|Tensor|Storage)\w*")
 _OF_CUDA = r"""(?x) (?:-l|__)? (?: cu(?:da|b/|blas|dnn|fft|libos|rand|solver|sparse|pti|[A-Z]) | nv | npp | nccl
@@ -26,8 +28,14 @@ _KNOWN_DEPENDENCIES = {
     r"^helper_\w+\.h$": "it is from NVIDIA's cuda-samples; fetch those, and add their Common folder to CPATH",
     r"^Python\.h$": "install Python's development package, such as python3-dev",
 }
-# Instructions that only a GPU's own `a` target has, and the first GPU with them.
-_SPECIFIC = {"wgmma": 90, "setmaxnreg": 90, "tcgen05": 100}
+# Instructions that only `a` targets have, and the capabilities of those.
+_SPECIFIC = {
+    "wgmma": (90,),
+    "setmaxnreg": (90, 100, 103, *catalog.THOR, 120, 121),
+    "tcgen05": (100, 103, *catalog.THOR),
+    "mma .*(?:FP6/FP4|block.scale)": (120, 121),
+    r"cvt with \.(?:e2m1|e2m3|e3m2|ue8m0)": (100, 103, *catalog.THOR, 120, 121),
+}
 # Each is a tool's own line. A source's words never begin one.
 _OUT_OF_MEMORY = r"""^ (?: [\w./+-]+: [ ] (?:fatal|internal[ ]compiler) [ ] error: [ ] Killed
     | [\w./+-]+: [ ] error: [ ] unable[ ]to[ ]execute[ ]command: [ ] Killed
@@ -44,7 +52,7 @@ _CPUS = {
     "i686": "i[3-6]86",
 }
 _NAME_OF_CUDA_OR_TORCH = r"""\b (?: cu(?:da|blas|dnn|fft|rand|solver|sparse)?[A-Z_] | CU[A-Z_a-z]
-    | nccl | npp | nv[A-Z_tmr]
+    | nccl | npp | nv[A-Z_tmr] | cooperative_groups
     | (?:at|c10|cub|cuda|thrust|torch|nvcuda|pybind11) (?:::|["'\u2019]) | (?:AT|C10|TORCH|THRUST)_ | TH[A-Z]
     | __(?!global__|device__|host__|shared__)\w | atomic[A-Z] )"""
 
@@ -88,6 +96,8 @@ def cpu_in(text: str) -> str:
 def own_mistake(failure: Failure, is_of_a_library: Callable[[str], bool]) -> Error | None:
     """The first error, if it lies in the project's own source, and none has to do with CUDA or torch."""
     if not failure.errors or is_of_a_library(failure.errors[0].file):
+        return None
+    if "#error" in failure.errors[0].text:  # the source refuses its settings, which is no mistake of its own
         return None
     others = re.findall(r"(?m)^([^\s:]+):[0-9]+:[0-9]+: note: (?:previous|.* previously)", failure.messages)
     if any(map(is_of_a_library, others)):  # it clashes with what a library has gained
@@ -191,34 +201,35 @@ def _needs_specific_target(failure: Failure) -> ArchselError | None:
     if not (found := re.search(pattern, failure.messages)):
         return None
     arch = Arch.of(found["arch"])
-    first = next((number for name, number in _SPECIFIC.items() if name in found["what"]), None)
+    having = next((numbers for name, numbers in _SPECIFIC.items() if re.search(name, found["what"])), None)
     own = Arch(arch.number, "a")
-    same_generation = not first or first // 10 == arch.number // 10 or (first == 100 and arch.number in catalog.THOR)
-    needed = own if same_generation else Arch(first or 0, "a")
+    needed = Arch(having[0], "a") if having and arch.number not in having else own
     if needed not in catalog.ARCHS or needed == arch:
         return None
-    message = (
-        f"the code uses {found['what']}, which needs the target {needed.dotted}, and was compiled for {arch.dotted}"
-    )
+    needs = "needs" if having else "may need"
+    message = f"the code uses {found['what']}, which {needs} the target {needed.dotted}"
+    message += f", and was compiled for {arch.dotted}"
     if needed != own:
-        return ArchselError(
-            "compile-failed",
-            message,
-            f"that file cannot be built for {dotted(arch.number)}, so leave one of the two out",
-        )
-    return ArchselError("compile-failed", message, f"write {needed.dotted} in the spec")
+        help = f"that file cannot be built for {dotted(arch.number)}, so leave one of the two out"
+    elif having:
+        help = f"write {needed.dotted} in the spec"
+    else:
+        help = f"try {needed.dotted} in the spec; if that fails too, this GPU lacks the instruction"
+    return ArchselError("compile-failed", message, help)
 
 
 def _needs_newer_gpu(failure: Failure) -> ArchselError | None:
     features = catalog.FEATURES
     required = r"'(?P<what>[^'\n]{1,80})' requires \.target sm_(?P<first>[0-9]{2,3}) or higher"
     on_half = r'"atomicAdd" matches the argument list\s+argument types are: \((?:__)?(?:nv_)?half \*'
-    on_bf16 = r'(?:types are:|operand types|error: .*").*(?:nv_)bfloat16|"__\w*bfloat16\w*" is undefined'
+    on_clusters = r'cooperative_groups\S*" has no member "(?:this_cluster|cluster_group)"'
     if found := re.search(required, failure.messages):
         what, first = found["what"], int(found["first"])
     elif re.search(on_half, failure.said):
         what, first = "atomicAdd on half", features["fp16-atomics"]
-    elif re.search(on_bf16, failure.said) or re.search(r'"__h\w+" is undefined\n.*bfloat16', failure.said):
+    elif re.search(on_clusters, failure.messages):
+        what, first = "thread block clusters", _FIRST_WITH_CLUSTERS
+    elif _lacks_bf16(failure):
         what, first = "bf16", features["bf16"]
     else:
         return None
@@ -228,6 +239,20 @@ def _needs_newer_gpu(failure: Failure) -> ArchselError | None:
     return ArchselError(
         "compile-failed", message, f"build only for {dotted(first)} and higher; it cannot run on older GPUs"
     )
+
+
+def _lacks_bf16(failure: Failure) -> bool:
+    """Whether it calls a function of bf16 that older GPUs lack. The type and its conversions are everywhere."""
+    if re.search(r'"_*nv_bfloat162?" is undefined', failure.messages):  # its header is not included
+        return False
+    overloaded = r'"__h\w+" matches.*\s+argument types are:.*bfloat16|"atomicAdd" matches.*\s+.*bfloat16'
+    taken_for_half = r'conversion from "[\w ]*bfloat162?" to "(?:const )?__half'
+    undefined = r'"__\w*bfloat16\w*" is undefined|"__h\w+" is undefined\n.*bfloat16'
+    patterns = [overloaded, taken_for_half, undefined]
+    is_switched_off = "NO_BFLOAT16" in " ".join(failure.words)
+    if failure.release and failure.release < _BF16_OPERATORS_EVERYWHERE and not is_switched_off:
+        patterns.append("operand types.*bfloat16")
+    return any(re.search(pattern, failure.said) for pattern in patterns)
 
 
 IN_MESSAGES = (

@@ -99,6 +99,8 @@ def _names_in(error: Error, failure: Failure) -> Iterator[str]:
     names, code = sorted(error.names), failure.code_at(error)
     yield from names
     yield from (f"{scope}::{member}" for scope in names for member in names)
+    for scope in failure.namespaces_opened_at(error):
+        yield from (f"{scope}::{name}" for name in names)
     yield from re.findall(r"\b(?:cub|thrust|cuda)::\w+", re.sub(r"\s*::\s*", "::", code))
     if error.text.endswith(("texture is not a template", "surface is not a template")) or names == ["texture"]:
         yield TEXTURE_REFERENCES

@@ -80,6 +80,12 @@ class Failure(NamedTuple):
             parts += [re.split("[;{}]", before)[-1], own, re.split("[;{}]", after)[0]]
         return " ".join(parts)
 
+    def namespaces_opened_at(self, error: Error) -> list[str]:
+        """Those that the error's file has a using-directive for, if the error is about a name that is unknown."""
+        if not self.read_file or not re.search("is undefined|not declared|undeclared", error.text):
+            return []
+        return re.findall(r"(?m)^\s*using namespace (\w+);", "\n".join(_lines(self.read_file, error.file)))
+
     def _code(self, file: str, first: int, last: int) -> str:
         lines = _lines(self.read_file, file) if self.read_file else []
         return " ".join(re.sub(_NO_CODE, " ", line[:_LONGEST_LINE]) for line in lines[max(first - 1, 0) : last])

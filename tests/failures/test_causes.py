@@ -13,6 +13,9 @@ pytestmark = pytest.mark.slow
 WGMMA = '__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }'
 HALF_ATOMIC = "#include <cuda_fp16.h>\n__global__ void k(__half* x) { atomicAdd(x, *x); }"
 BF16 = "#include <cuda_bf16.h>\n__global__ void k(__nv_bfloat162* x) { *x = __hfma2(*x, *x, *x); }"
+REGISTERS = '__global__ void __launch_bounds__(384) k() { asm volatile("setmaxnreg.dec.sync.aligned.u32 40;"); }'
+FP4 = '__global__ void k() { asm volatile("{.reg .b8 b; .reg .f32 x; cvt.rn.satfinite.e2m1x2.f32 b, x, x;}"); }'
+CLUSTER = "#include <cooperative_groups.h>\n__global__ void k() { cooperative_groups::this_cluster().sync(); }"
 COSPI = 'extern "C" double cospi(double) noexcept;\n'
 
 
@@ -31,6 +34,12 @@ def cause(toolkit, source, spec, *flags):
         (HALF_ATOMIC, "6.1", "atomicAdd on half, which needs capability 7.0"),
         (BF16, "7.5", "bf16, which needs capability 8.0"),
         ("#include <cuda_bf16.h>\nint n = __nv_bfloat16::nothing;", "8.0", "None"),
+        (REGISTERS, "12.0", "write 12.0a in the spec"),
+        (FP4, "10.0", "write 10.0a in the spec"),
+        (FP4, "9.0", "cannot be built for 9.0"),
+        (CLUSTER, "8.0", "clusters, which needs capability 9.0"),
+        ("__nv_bfloat16 x;", "7.5", "None"),
+        ("#define __CUDA_NO_BFLOAT16_CONVERSIONS__\n#include <cuda_bf16.h>\nfloat x = __nv_bfloat16();", "7.5", "None"),
         ("nonsense", "7.5", "None"),
     ],
 )

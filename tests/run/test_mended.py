@@ -204,3 +204,37 @@ def test_c_that_a_new_compiler_refuses_computes_as_before():
     write("k.c", "int one(int* x) { return *x; }\nint main(void) { int (*f)(void*) = one; int x = 7; return f(&x); }")
     assert "is now an error" in build("A100", "$CC k.c", env={"CC": "clang-19"})
     run("./a.out", expect=7)
+
+
+def test_a_raised_standard_keeps_a_projects_lerp():
+    write("needs.h", "#if __cplusplus < 202002L\n#error C++20 or later compatible compiler is required\n#endif\n")
+    own = "template <class T> T lerp(T t, T a, T b) { return a + t * (b - a); }\n"
+    opening = '#include "needs.h"\n#include <math.h>\nusing namespace std;\n'
+    write("k.cpp", opening + own + SAYS.format("lerp(.25f, 10.f, 30.f)"))
+    assert "too old" in build("A100", "g++ -std=c++17 k.cpp") and run("./a.out").stdout == "15"
+
+
+def test_a_projects_lerp_wins_over_an_open_namespace():
+    own = "static double lerp(double t, double a, double b) { return a + t * (b - a); }\n"
+    write("k.cu", f"#include <math.h>\nusing namespace std;\n{own}" + SAYS.format("lerp(.25f, 10.f, 30.f)"))
+    assert "lerp of its own" in build("A100", "nvcc -std=c++20 k.cu") and run("./a.out").stdout == "15"
+
+
+def test_a_projects_own_symbol_is_not_the_drivers():
+    write("k.c", "void cuScale(void);\nint main(void) { cuScale(); }")
+    said = build("A100", "gcc k.c", expect=1)
+    assert "cuScale" in said and "-lcuda" not in said
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("#if __CUDA_ARCH__ && __CUDA_ARCH__ < 900\n#error it needs Hopper\n#endif", "unknown-cause"),
+        ("#include <cub/cub.cuh>\nusing namespace cub;\nDeviceSpmv s;", "removed-api"),
+    ],
+)
+def test_sound_source_is_not_called_a_mistake(source, cause):
+    if toolkit_of().release < (13, 0):
+        pytest.skip("CUDA 12 has DeviceSpmv")
+    write("k.cu", source)
+    assert errors(build("A100", "nvcc -c k.cu", expect=None)) == [cause]

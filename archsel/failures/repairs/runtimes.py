@@ -11,7 +11,8 @@ from ..failure import Failure
 from ..repair import Repair, Site
 
 _OF_THE_RUNTIME = r"(?:__)?cuda(?!RegisterLinkedBinary)[A-Z]\w+"
-_OF_THE_DRIVER = r"cu[A-Z]\w+"
+_OF_THE_DRIVER = r"(cu[A-Z][A-Za-z0-9]+)(?:_v[0-9])?(?:_pt[a-z]{2})?"
+_DRIVERS_HEADERS = ("cuda.h", "cudaGL.h", "cudaEGL.h", "cudaProfiler.h", "cudaVDPAU.h")
 _OF_LIBSTDCXX = r"operator (?:new|delete).*|__cxa_\w+|__gxx_personality_\w+|vtable for __cxxabiv1.*|std::.*"
 
 
@@ -30,10 +31,18 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
         runtime = ("-lcudart_static", "-ldl", "-lrt", "-lpthread") if is_static else ("-lcudart",)
         added = (f"-L{site.toolkit}/lib64", *runtime)
         yield Repair("the link lacks CUDA's runtime", f"add {runtime[0]} after the objects", added)
-    if needs(_OF_THE_DRIVER) and may_use_the_toolkit:
+    if may_use_the_toolkit and any(_is_the_drivers(symbol, site) for symbol in symbols):
         yield Repair("the link lacks the driver's library", "add -lcuda after the objects", ("-lcuda",))
     if needs(_OF_LIBSTDCXX) and not failure.is_nvcc and not site.call.has("stdlib", "nostdlib", "nodefaultlibs"):
         yield Repair("the link lacks libstdc++, which nvcc's objects need", "add -lstdc++", ("-lstdc++",))
+
+
+def _is_the_drivers(symbol: str, site: Site) -> bool:
+    """Whether the driver's headers have it. A project may name its own functions alike."""
+    if not (named := re.fullmatch(_OF_THE_DRIVER, symbol)):
+        return False
+    texts = (site.read_file(f"{site.toolkit}/include/{header}") for header in _DRIVERS_HEADERS)
+    return any(re.search(rf"CUDAAPI {named[1]}(?![A-Za-z0-9])", text) for text in texts)
 
 
 def _has_library(site: Site, name: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from .. import standards
 from ..failure import Failure
 from ..repair import Repair, Site
+from . import lerp
 
 _DEMAND = r"""(?:Thrust|CUB|libcu\+\+|CCCL)[ ]requires[ ]at[ ]least[ ]C\+\+[ ]?([0-9]{2})
     | C\+\+([0-9]{2})[ ]or[ ]later[ ]compatible[ ]compiler[ ]is[ ]required | You[ ]need[ ]C\+\+([0-9]{2})"""
@@ -34,6 +35,8 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
         added.append(f"-Xcompiler=-std={dialect}++{needed:02}")
     old = f"-std={dialect}++{flags[-1][1]}" if flags else "the default C++ standard"
     trouble = f"{old} is {'unknown to nvcc' if unknown else 'too old'}"
+    if had < lerp.FIRST_WITH_LERP <= needed:  # it would win over a template of the project's, with no error
+        added += lerp.hiding_flags(site)
     yield Repair(trouble, f"pass {added[0]}", tuple(added), ("std",), raised=(had, needed))
 
 

@@ -48,6 +48,9 @@ struct ConstantInputIterator : archsel::Input<ConstantInputIterator<Value, Offse
   _CCCL_HOST_DEVICE ConstantInputIterator(Value value, Offset offset = 0)
       : ConstantInputIterator::Input(offset), value_(value) {}
   _CCCL_HOST_DEVICE Value read() const { return value_; }
+  _CCCL_HOST_DEVICE bool equal(const ConstantInputIterator& other) const {
+    return this->position_ == other.position_ && value_ == other.value_;
+  }
 
  private:
   Value value_;
