@@ -28,8 +28,9 @@ class Library(NamedTuple):
     reader: str  # and for its files, of which the first to be included reads them
 
 
+_ASSERT = Library(r"NDEBUG", r"/assert\.h$")  # which reads its setting anew each time
 _LIBRARIES = (
-    Library(r"NDEBUG", r"/assert\.h$"),
+    _ASSERT,
     Library(
         r"_\w+_SOURCE\w*|_(?:FILE_OFFSET|TIME)_BITS|_REENTRANT|__(?:STDC_WANT|USE|NO|STRICT)_\w+|__STDC_\w+_MACROS",
         r"/features\.h$",
@@ -70,8 +71,10 @@ def settings_of(preprocessed: str, uses: Sequence[Error], is_of_a_library: Calla
     current, last_line, is_own = "", None, False
     for file, number, line in _lines(preprocessed):
         if file != current:
-            current, last_line = file, first_lines.get(posixpath.normpath(file))
             is_own = file.endswith("/pyconfig.h") or not (file.startswith("<") or is_of_a_library(file))
+            if is_own and current.startswith("<") and _ASSERT not in unread:  # nvcc's own headers have ended
+                unread.append(_ASSERT)
+            current, last_line = file, first_lines.get(posixpath.normpath(file))
             for library in [library for library in unread if re.search(library.reader, file)]:
                 settings |= _chosen(library, macros)
                 unread.remove(library)

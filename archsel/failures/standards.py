@@ -16,7 +16,7 @@ _RELATIONS = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_RELATION, _VALUE = r"(?P<relation>[<>]=?|[=!]=)", r"(?P<value>[0-9]{6})[lL]?"
+_RELATION, _VALUE = r"(?P<relation>[<>]=?|[=!]=)", r"\b(?P<value>[0-9]{6})[lL]?\b"
 # A library may compare its own alias, as in FMT_CPLUSPLUS or _MSVC_LANG.
 _STANDARD = r"\b(?!__cpp_)(?i:\w*(?:cplusplus|cpp|cxx|_lang)\w*)"
 _COMPARISONS = (rf"{_STANDARD}[\s)]*{_RELATION}[\s(]*{_VALUE}", rf"{_VALUE}[\s)]*{_RELATION}[\s(]*{_STANDARD}")

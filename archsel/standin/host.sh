@@ -13,8 +13,8 @@ archsel_has=
 [ -d "$ARCHSEL_RUN_RECORDS" ] || archsel_has=no-run
 for archsel_word in "$PWD" "$@"; do
   case $archsel_word in
-    -c|-S) archsel_has="$archsel_has compile";;
-    -E|-M|-MM|-|/dev/*|/proc/*) archsel_has="$archsel_has stream";;
+    -c|-S|-M|-MM) archsel_has="$archsel_has compile";;
+    -E|-|/dev/*|/proc/*) archsel_has="$archsel_has stream";;
     @*|*/torch/include*|*/torch/lib) archsel_has="$archsel_has cuda python";;
     @LIBRARIES@|-l) archsel_has="$archsel_has cuda library";;
     -[IL]/*cuda*/include*|-[IL]/*cuda*/lib*|/*cuda*/include*) archsel_has="$archsel_has cuda python";;

@@ -40,12 +40,25 @@ def preprocessed(source):
     return "" if source.endswith(".c") else "\n#define __cplusplus 201703L"
 
 
+def read(path):
+    return "CUresult CUDAAPI cuInit(unsigned flags);" if path.endswith("/cuda.h") else path
+
+
 def site(is_nvcc=True, sources=("/p/src/k.cu",), includes=("inc", "/t/torch/include"), is_probe=False, **more):
     words = [*sources, *(f"-I{folder}" for folder in includes), *([] if sources else ["k.o"])]
     call = (NvccCall if is_nvcc else GccCall).read(words, str)
     folder = "/p/CMakeTmp" if is_probe else "/p/build"
     plain = Site(
-        call, folder, "/cuda", "/own", "", False, FILES.__contains__, str, preprocessed, lambda name: CPUS.get(name, "")
+        call,
+        folder,
+        "/cuda",
+        "/own",
+        "",
+        False,
+        FILES.__contains__,
+        read,
+        preprocessed,
+        lambda name: CPUS.get(name, ""),
     )
     return plain._replace(**more)
 
@@ -107,6 +120,7 @@ def changes(said, words="", is_nvcc=True, **options):
         (UNDEFINED.format("__cudaRegisterLinkedBinary_1"), "", {"is_nvcc": False}, ""),
         ("k.c:1:1: error: cast [-Wint-conversion]", "", {"is_nvcc": False}, "-Wno-error=int-conversion"),
         ("k.c:1:1: error: cast [-Wint-conversion]", "-Werror=", {"is_nvcc": False}, ""),
+        ("k.c:1:1: error: cast [-Wint-conversion]", "-Werror=int-conversion", {"is_nvcc": False}, ""),
         ("k.c:1:1: error: cast [-Werror=int-conversion]", "", {"is_nvcc": False}, ""),
         ("k.c:1:1: error: of 'own' [-Wimplicit-function-declaration]", "", {"is_nvcc": False}, ""),
         (NO_DRIVER, "", {"is_probe": True}, "-L/cuda/lib64/stubs"),

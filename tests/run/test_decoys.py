@@ -48,6 +48,7 @@ DECOYS = {
         "source-error",
     ),
     calls.raised_standard: compiling("int x = typo;", "-std=c++14"),
+    calls.c_before_c23: ({"k.c": "int x = typo; /* -std=c23 */"}, "gcc -c k.c", "source-error"),
     calls.own_mistake: ({"k.cu": "int x = cudaOfTheFuture();"}, "nvcc -c k.cu", "unknown-cause"),
     python.gone_from_torch: raising("this no longer uses torch.utils.ffi"),
     python.torch_without_cuda: raising("No module named 'torch'"),

@@ -238,3 +238,28 @@ def test_sound_source_is_not_called_a_mistake(source, cause):
         pytest.skip("CUDA 12 has DeviceSpmv")
     write("k.cu", source)
     assert errors(build("A100", "nvcc -c k.cu", expect=None)) == [cause]
+
+
+def test_an_assert_that_only_thrust_brings_keeps_the_sources_ndebug():
+    opening = "#undef NDEBUG\n#include <thrust/host_vector.h>\n"
+    sorting = "thrust::host_vector<int> v(3); thrust::sort(v.begin(), v.end());"
+    write("k.cu", f"{opening}int main() {{ int n = 0; {sorting} assert(++n); return n; }}")
+    assert "thrust/sort.h" in build("A100", "nvcc -DNDEBUG k.cu")
+    assert ending("./a.out") == (1, "")
+
+
+def test_a_list_of_dependencies_gets_the_toolkits_headers():
+    write("k.cpp", "#include <cuda_runtime.h>")
+    build("A100", "g++ -M k.cpp > k.d")
+    assert Path("k.d").read_text().count("k.o:") == 1 and "cuda_runtime.h" in Path("k.d").read_text()
+
+
+def test_one_file_is_not_given_another_bool(fake):
+    """No gcc here need default to C23, so this one says what gcc 15 does."""
+    said = "k.c:2:1: error: too many arguments to function f; expected 0, have 1"
+    fake("gcc", f'case "$*" in *gnu17*|*-E*) ;; *k.c*) echo "{said}" >&2; exit 1;; esac\nexec /usr/bin/gcc "$@"')
+    write("k.c", '#include "own.h"\nvoid f(); void g(void) { f(1); }')
+    write("own.h", "typedef int bool;")
+    assert "now C23" in build("A100", "gcc -c k.c")
+    write("own.h", "#if __STDC_VERSION__ < 202311L\ntypedef int bool;\n#endif")
+    assert errors(build("A100", "gcc -c k.c", expect=1)) == ["mixed-standard"]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..failure import Failure
+from ..prelude import files_in
 from ..repair import Repair, Site
 
 # Each means what the cast or the `int` would. A call with no declaration is not here: it can cut a pointer short.
@@ -14,17 +15,35 @@ _ONCE_WARNINGS = r"""\[-W( incompatible-(?:function-)?pointer-types | int-conver
 _NEW_IN_C23 = r"""-std=c23 | cannot[ ]be[ ]defined[ ]via[ ].typedef | before[ ].(?:true|false|bool|nullptr|constexpr)\b
     | too[ ]many[ ]arguments[ ]to[ ]function .* expected[ ]0 | previous[ ]declaration .* \(void\)
     | error:[ ].*incompatible[ ]pointer[ ]type .* \(\*\)\(void\) | note:[ ]expected .* \(\*\)\(void\)"""
+_REFUSING = r"-Werror(?:=$|$|[ ,]|=(?:incompatible-|int-conversion|implicit-int|return-mismatch))"
+_ASKS_FOR_C23 = r"__STDC_VERSION__[\s)]*(?:[<>]=?[\s(]*202|(?:>|<=)[\s(]*2017)"
+_OWN_BOOL = r"\btypedef\b[^;]*\bbool\s*;|#\s*define\s+bool\s+(?!_Bool)"
+DEFAULT_IS_C23 = "the compiler's default is now C23"
 
 
 def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
     prefix = "-Xcompiler=" * failure.is_nvcc
-    is_c = bool(site.call.sources) and all(source.endswith(".c") for source in site.call.sources)
-    names_a_standard = any("-std=" in word for word in failure.words)
-    if is_c and not names_a_standard and re.search(_NEW_IN_C23, failure.messages, re.VERBOSE):
-        yield Repair("the compiler's default is now C23", "pass -std=gnu17", (f"{prefix}-std=gnu17",))
+    if is_before_c23(failure, site.call.sources):
+        if not any(_has_two_bools(source, site) for source in site.call.sources):
+            yield Repair(DEFAULT_IS_C23, "pass -std=gnu17", (f"{prefix}-std=gnu17",))
         return
-    refuses_warnings = any(re.search(r"-Werror(?:=$|$|[ ,])", word) for word in failure.words)
+    refuses_warnings = any(re.search(_REFUSING, word) for word in failure.words)
     for error in () if refuses_warnings else failure.errors:
         if found := re.search(_ONCE_WARNINGS, error.text, re.VERBOSE):
             added = (f"{prefix}-Wno-error={found[1]}",)
             yield Repair(f"-W{found[1]} is now an error", "mend what that warning shows", added)
+
+
+def is_before_c23(failure: Failure, sources: Sequence[str]) -> bool:
+    """Whether it is C that names no standard, and fails as older C does under C23."""
+    is_c = bool(sources) and all(source.endswith(".c") for source in sources)
+    names_a_standard = any("-std=" in word for word in failure.words)
+    return is_c and not names_a_standard and bool(re.search(_NEW_IN_C23, failure.messages, re.VERBOSE))
+
+
+def _has_two_bools(source: str, site: Site) -> bool:
+    """Whether a header has its own bool before C23. A file that stays C23 would then lay out its structs otherwise."""
+    headers = files_in(site.preprocessed(source))
+    own = (path for path, is_a_systems in headers.items() if not is_a_systems and path != source)
+    texts = map(site.read_file, own)
+    return any(re.search(_ASKS_FOR_C23, text) and re.search(_OWN_BOOL, text) for text in texts)

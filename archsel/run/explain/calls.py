@@ -17,6 +17,7 @@ from ...failures import causes, standards, successors
 from ...failures.eras import Era, era_of
 from ...failures.failure import Error, Failure
 from ...failures.repairs.driver_stub import OF_THE_DRIVER
+from ...failures.repairs.strictness import DEFAULT_IS_C23, is_before_c23
 from ...spec.options import FLAG_VARIABLES
 from ...standin import files, paths, setting
 from ...standin.records import Record
@@ -178,6 +179,15 @@ def raised_standard(call: FailedCall) -> Iterator[Diagnostic]:
         f"the headers that {record.name} uses need C++{given}, so archsel raised its C++{asked}, and it then fails"
     )
     yield failure("compile-failed", message, ways).at(call.place(error))
+
+
+def c_before_c23(call: FailedCall) -> Iterator[Diagnostic]:
+    record = call.record
+    was_repaired = any(trouble == DEFAULT_IS_C23 for trouble, _ in record.repairs)
+    is_repairable = not record.is_probe and not call.build.request.no_repair
+    if is_repairable and not was_repaired and is_before_c23(call.failure, record.sources):
+        message = f"{record.name} is C from before C23, and a header's bool differs between the two standards"
+        yield failure("mixed-standard", message, "give the whole project -std=gnu17, and clean its build")
 
 
 def own_mistake(call: FailedCall) -> Iterator[Diagnostic]:

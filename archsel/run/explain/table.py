@@ -107,6 +107,12 @@ CAUSES = (
         calls.raised_standard,
     ),
     Cause(
+        "mixed-standard",
+        "a C file needs the standard before C23, and shares a header whose `bool` differs in that",
+        "`-std=gnu17` for the whole project",
+        calls.c_before_c23,
+    ),
+    Cause(
         "source-error", "a mistake in the project's own source", "none: the compiler has shown it", calls.own_mistake
     ),
     Cause(
