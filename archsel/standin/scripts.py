@@ -1,4 +1,4 @@
-"""Fills in the shell scripts that stand in for nvcc, the host compilers, uv and sccache."""
+"""Fills in the shell scripts that stand in for nvcc, the host compilers, uv, cmake and sccache."""
 
 from __future__ import annotations
 
@@ -11,15 +11,13 @@ from pathlib import Path
 from ..cuda.libraries import SHARED
 from .setting import ENTRY
 
-TOOLS = ("uv", "sccache")
-
 
 def for_nvcc(root: Path) -> str:
     return _script("nvcc.sh", root, STAMP=root.name)
 
 
 def for_tool(root: Path, name: str, program: str) -> str:
-    """`name` is one of TOOLS."""
+    """`name` is uv, cmake or sccache."""
     return _script(f"{name}.sh", root, STAMP=root.name, REAL=shlex.quote(program))
 
 

@@ -404,3 +404,35 @@ def test_old_warp_functions_keep_nvccs_default_architecture():
     write("k.cu", "__global__ void k(int* x) { *x = __shfl_down(*x, 1); }")
     assert "lack _sync" in build("A100", "nvcc -c k.cu", options=["--nvcc", cuda_12()])
     assert held("k.o") == ["compute_52", "sm_80"]
+
+
+@pytest.mark.parametrize("naming", ["-DCMAKE_CXX_COMPILER=g++", "-DCMAKE_CUDA_COMPILER=$(which nvcc)"])
+def test_a_configure_line_that_names_a_compiler_keeps_the_cache(naming):
+    write("CMakeLists.txt", CMAKE.format("CXX CUDA") + "add_library(k k.cu)\n")
+    write("build.sh", f"set -e\ncmake -B b {naming}\ncmake --build b\n")
+    build("H100", "sh", "build.sh")
+    run("cmake", "-DOWN=kept", "b")
+    build("A100", "sh", "build.sh")
+    assert "=kept" in Path("b/CMakeCache.txt").read_text() and held("b/libk.a") == A100
+
+
+@pytest.mark.parametrize("first", ["$(MAKE) -C ../lib", "true"])
+def test_an_archive_of_another_cuda_in_a_folder_beside(first):
+    write("lib/k.cu", KERNEL + "void go() { k<<<1, 1>>>(0); }")
+    write("lib/Makefile", "libk.a: k.o\n\tar rcs $@ $^\n" + MAKEFILE)
+    write("app/main.cu", "void go(); int main() { go(); }")
+    write("app/Makefile", f"all:\n\t{first}\n\tnvcc main.cu -L../lib -lk\n")
+    run("make", "-C", "lib")
+    said = build("A100", "make", options=["--nvcc", cuda_12()], cwd="app", expect=int(first == "true"))
+    if first == "true":
+        assert "mixed-toolkit" in errors(said)
+    else:
+        assert held("lib/k.o") == A100 and "13.0" not in said
+
+
+def test_a_rule_with_no_sources_in_a_subfolder():
+    write("b/b.cu", KERNEL + "int main() {}")
+    write("b/Makefile", "b:\n\tnvcc -arch=sm_90 b.cu -o b\n")
+    write("Makefile", "all: k.o\n\t$(MAKE) -C b\n" + MAKEFILE)
+    run("make")
+    assert errors(build("A100", "make", expect=1)) == ["no-kernel-image"]

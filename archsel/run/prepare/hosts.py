@@ -14,10 +14,11 @@ from ..ledger import key_of
 from .variables import compiler_in, with_compiler
 
 _NAMES = ("gcc", "g++", "cc", "c++", "clang", "clang++")
+_TOOLS = ("uv", "sccache")
 _VARIABLES = ("CC", "CXX", "CUDAHOSTCXX")
 
 
-def install(root: Path, ccbin: str) -> dict[str, str]:
+def install(root: Path, ccbin: str, with_cmake: bool) -> dict[str, str]:
     """Write the stand-ins, and return the variables that lead a build to them.
 
     Their folder is named for its compilers, so a build that has cached one keeps that compiler.
@@ -33,7 +34,8 @@ def install(root: Path, ccbin: str) -> dict[str, str]:
         wanted[places.get(variable, compiler)] = compiler
     found = {place: shutil.which(name) for place, name in wanted.items()}
     real = {place: os.path.abspath(compiler) for place, compiler in found.items() if compiler}
-    tools = {name: os.path.abspath(path) for name in scripts.TOOLS if (path := shutil.which(name))}
+    tool_names = [*_TOOLS, "cmake"] if with_cmake else _TOOLS
+    tools = {name: os.path.abspath(path) for name in tool_names if (path := shutil.which(name))}
     folder = root / "host" / key_of(sorted(real.items()), tools)
     for place, compiler in real.items():
         write_if_changed(folder / place, scripts.for_host(root, compiler, folder), mode=0o755)

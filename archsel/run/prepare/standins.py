@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -50,7 +51,7 @@ def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
     write_if_changed(file, chosen.text())
     found = (
         variables.finding(root)
-        | hosts.install(root, chosen.ccbin)
+        | hosts.install(root, chosen.ccbin, _names_a_compiler_to_cmake(survey))
         | variables.lists(chosen.listed, survey.texts.values())
     )
     found[setting.SETTING_VARIABLE] = str(file)
@@ -67,6 +68,10 @@ def install(goal: Goal, request: Request, survey: Survey) -> StandIns:
         found |= preload.variables(root, absent=[] if request.intercept else hints.probed_folders(survey))
     _check_start(root)
     return StandIns(str(root), chosen, file, found)
+
+
+def _names_a_compiler_to_cmake(survey: Survey) -> bool:
+    return any(re.search(r"-D ?CMAKE_[A-Z]+_COMPILER\b", line) for _, line in survey.lines("_compiler"))
 
 
 def _intercepts(request: Request, survey: Survey) -> bool:

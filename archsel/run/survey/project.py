@@ -21,6 +21,8 @@ _DEFAULT = r"""\b(\w+) [ \t]* \?= ([^\n\#]+) | \$\{(\w+) :?[-=] ([^\n}]+)
 _NATIVE = (Tool.MAKE, Tool.CMAKE, Tool.MESON, Tool.COMPILER, Tool.CHORE)
 _FINDS_TORCH = r"(?i)find_package\s*\(\s*torch\b|\b(?:import|from) torch\b|/torch/include\b"
 _FETCHES = r"\bgit (?:clone|submodule)\b|\b(?:wget|curl) "
+_MAKES_BESIDE = r"""(?:MAKE[)}]|\bmake) [^\n;&]* [ ]-C [ ]* (\.\./[\w./-]+)
+    | \bcd [ ]+ (\.\./[\w./-]+) [ ]* (?:;|&&) [ ]* (?:\$[({]MAKE|make\b)"""
 _PYTHONS_FILES = ("setup.py", "pyproject.toml")
 _PROJECTS_FILES = ("Makefile", "makefile", "GNUmakefile", "CMakeLists.txt", "meson.build", *_PYTHONS_FILES)
 _OUTPUT_OPTIONS = ("-t", "--target", "--prefix", "--root", "-w", "--wheel-dir", "-o", "--out-dir", "--outdir")
@@ -240,7 +242,8 @@ def _built_by(step: Step) -> list[str]:
     if step.tool in (Tool.CHORE, Tool.COMPILER):
         return []
     if step.tool == Tool.MAKE:
-        return [step.path(os.path.join(".", *step.values("-C", "--directory")))]
+        folder = step.path(os.path.join(".", *step.values("-C", "--directory")))
+        return [folder, *_made_beside(folder)]
     if step.tool == Tool.CMAKE:
         configured = [folder for folder in _named_folders(step) if cmake.at(folder)]
         of_preset = [folder for name in step.values("--preset") if (folder := cmake.of_preset(name, step.folder))]
@@ -276,6 +279,14 @@ def _outputs_beside(folder: str) -> list[str]:
     targets = re.findall(r"(?m)^(\.\./[\w./%-]+)[ \t]*:(?!=)", text)
     others = (os.path.realpath(os.path.join(folder, os.path.dirname(target))) for target in targets)
     return [other for other in others if os.path.isdir(other) and not folder.startswith(other + os.sep)]
+
+
+def _made_beside(folder: str) -> list[str]:
+    """The folders outside this one in which its Makefile starts another make."""
+    text = buildfiles.expanded(buildfiles.text_of(f"{folder}/Makefile"))
+    names = map("".join, re.findall(_MAKES_BESIDE, text, re.VERBOSE))
+    others = (os.path.realpath(os.path.join(folder, name)) for name in names)
+    return [other for other in others if _is_a_project(other) and not folder.startswith(other + os.sep)]
 
 
 def _makefiles_of(step: Step) -> list[str]:

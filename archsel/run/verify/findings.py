@@ -131,6 +131,8 @@ def _way_out(shortfall: Shortfall, build: Build, left_over: Collection[str]) -> 
     is_named = any(os.path.basename(output) == os.path.basename(path) for output in (*makers, *build.written))
     if not is_named and shortfall.file.on_disk == path:
         return "the results need this library, so build it under `archsel run` too, or get one for this GPU"
+    if not is_named and not build.records:
+        return "the command packed a file from an earlier build, so build that again under `archsel run` first"
     # An nvcc that bypassed its stand-in still calls the host compiler's, with files of its own.
     saw_another_nvcc = any("tmpxft_" in word for record in build.records for word in record.argv)
     may_bypass = not build.intercepts and any(hints.absolute_paths(build.survey))

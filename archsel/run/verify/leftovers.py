@@ -11,7 +11,7 @@ from ...binary.linkage import Kind, kind_of
 from ..build import Build
 from ..ledger import Entry, Ledger
 from ..prepare.stale import OldFiles
-from ..survey import cmake, git
+from ..survey import cmake, git, makefile
 from ..survey.command import Tool
 from ..survey.tree import identity_of
 
@@ -48,6 +48,7 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
             is_skipped = may_have_skipped and _is_the_projects(path, entry, build)
             is_skipped = is_skipped or (builds_all and _is_external(path, build))
             is_skipped = is_skipped or (path in stamped and _is_the_projects(path, entry, build))
+            is_skipped = is_skipped or (builds_all and _is_a_goal_without_sources(path, build))
             is_result = is_skipped and _is_a_product(path, build)
         elif path in old.stale:
             is_result = _is_the_projects(path, entry, build)
@@ -70,6 +71,14 @@ def _is_a_product(path: str, build: Build) -> bool:
 
 def _is_a_library_with_a_source(path: str, build: Build) -> bool:
     return build.survey.has_source_of(path) and kind_of(path) == Kind.LIBRARY
+
+
+def _is_a_goal_without_sources(path: str, build: Build) -> bool:
+    """Whether the Makefile beside it makes it by default, and by a rule that no time can set off."""
+    folder, name = os.path.split(path)
+    text = build.survey.texts.get(f"{folder}/Makefile", "")
+    has_a_bare_rule = bool(re.search(rf"(?m)^{re.escape(name)} *:[ \t]*$", text))
+    return has_a_bare_rule and path in makefile.default_files(text, folder, {})
 
 
 def _asked_if_there(build: Build) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -9,10 +10,12 @@ from typing import NamedTuple
 from ...binary.dynamic import dynamic_of
 from ...binary.linkage import Kind, linkage_of
 from ...standin.records import Record
-from ...verdict.built import BuiltFile, uses_cuda_or_torch
+from ...verdict.built import BuiltFile, examine, uses_cuda_or_torch
 from ..build import Build
 from ..ledger import Ledger
 from ..survey.tree import identity_of
+
+_BUILDS_FILES = ("Makefile", "build.ninja", "cmake_install.cmake")
 
 
 class MixedLink(NamedTuple):
@@ -51,13 +54,24 @@ def _differing(output: str, link: Record, ledger: Ledger) -> Iterator[MixedLink]
     for part in link.linked:
         identity = identity_of(part)
         entry = ledger.get(part, identity) if identity else None
-        if not entry:
+        if not entry or not entry.settings:
+            if runtime and (cuda := _of_a_plain_build(part)) not in (None, runtime):
+                yield MixedLink(output, link, part, False, f"CUDA {cuda}", f"CUDA {runtime}")
             continue
         if runtime and entry.cuda not in (None, runtime) and _is_static_cuda_code(part):
             yield MixedLink(output, link, part, False, f"CUDA {entry.cuda}", f"CUDA {runtime}")
         torchs = (entry.torch_version, link.torch_version)
         if all(torchs) and torchs[0] != torchs[1] and _is_static_cuda_code(part):
             yield MixedLink(output, link, part, True, f"torch {torchs[0]}", f"torch {torchs[1]}")
+
+
+def _of_a_plain_build(part: str) -> int | None:
+    """The CUDA of the kernels in an object or archive that lies in a build's folder. A vendor's may suit several."""
+    is_in_a_build = any(os.path.isfile(os.path.join(os.path.dirname(part), name)) for name in _BUILDS_FILES)
+    linkage = linkage_of(part) if is_in_a_build else None
+    if not linkage or not linkage.has_device_code or linkage.kind not in (Kind.OBJECT, Kind.ARCHIVE):
+        return None
+    return next((file.toolkit[0] for file in examine(part, linkage.kind, ()) if file.toolkit), None)
 
 
 def _is_static_cuda_code(path: str) -> bool:

@@ -1,0 +1,1 @@
+archsel_enter cmake @REAL@ "$@"
