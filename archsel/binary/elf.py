@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from .source import Source, UnreadError
+from .source import File, Source, UnreadError
 
 MAGIC = b"\x7fELF"
 OBJECT, CUDA_MACHINE = 1, 190
@@ -88,3 +91,14 @@ def sections_of(source: Source, header: Header) -> list[Section]:
             data = source.part(offset, size, "a section")
             sections.append(Section(label, kind, bool(flags & _EXECUTABLE), address, data))
     return sections
+
+
+@contextmanager
+def opened(path: str) -> Iterator[tuple[int, dict[bytes, Source]]]:
+    """Open an ELF file, and give its processor and its sections."""
+    if not os.path.isfile(path):  # a pipe would never answer
+        raise FileNotFoundError(path)
+    with open(path, "rb") as stream:
+        source = File(path, stream).whole()
+        header = header_of(source)
+        yield header.machine, {section.name: section.data for section in sections_of(source, header)}

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import click
 
 from ..cuda.coverage import Verdict
-from ..diagnostics import ArchselError, Remedy, note
+from ..diagnostics import ArchselError, Diagnostic, Remedy, note
 from ..doctor.examine import examine
+from ..doctor.fix import MOST_ROUNDS, Step, carry_out, losses, steps_for, with_this_machine
 from ..doctor.report import DoctorReport, file_table
-from ..pyenv import python
 from ..selection.machines import find_machines
 from . import options
 from .output import finish, progress, remark, same_command, say
@@ -40,7 +40,8 @@ def command(
 ) -> None:
     """Find the installed package that cannot load or run on a GPU, and cure it.
 
-    ENVIRONMENT is a venv, a conda prefix, a site-packages folder or a Python; by default the active one.
+    ENVIRONMENT is a venv, a conda prefix, a site-packages folder or a Python; by default the active one,
+    or else this project's .venv.
 
     \b
     Examples:
@@ -51,33 +52,46 @@ def command(
     is_typed = click.get_current_context().get_parameter_source("download") == click.core.ParameterSource.COMMANDLINE
     if not fix and (yes or is_typed):
         raise ArchselError("bad-argument", "--yes and --download go with --fix", "add --fix, or leave them out")
-    found, machines = python.find(environment), find_machines(gpus, driver, fleet)
+    machines = find_machines(gpus, driver, fleet)
     if fix:
-        from ..doctor.fix import with_this_machine
-
         machines = with_this_machine(machines)
 
-    def examined(where: python.Environment) -> DoctorReport:
+    def examined() -> DoctorReport:
         with progress() as show:
-            return examine(where, machines, Verdict.level(level, Verdict.PARTIAL), show)
+            return examine(environment, machines, Verdict.level(level, Verdict.PARTIAL), show)
 
-    report = examined(found)
+    report = examined()
     if fix and not report:
-        report = _fixed(report, lambda: examined(python.find(environment)), yes, download)
+        report = _fixed(report, examined, yes, download)
     if verbose and (files := file_table(report)):
         click.echo(f"{files}\n", err=as_json)
     finish(report, as_json)
 
 
 def _fixed(report: DoctorReport, again: Callable[[], DoctorReport], yes: bool, download: bool) -> DoctorReport:
-    from ..doctor import fix
-
-    steps = fix.steps(report)
-    if not download and any(step.fetches_a_toolkit for step in steps):
-        remedy = Remedy.of("let archsel fetch one", same_command("--download"))
-        return report.adding([note("no-nvcc", "nothing was changed: no toolkit here fits the rebuild", remedy)])
-    if not steps:
+    """Carry out cures for as long as there are new ones: a missing library hides the faults behind it."""
+    if not steps_for(report):
         return report.adding([note("cure-failed", "nothing was changed: no error has a cure that archsel may run")])
+    done: list[Step] = []
+    troubles: list[Diagnostic] = []
+    for _ in range(MOST_ROUNDS):
+        steps = [step for step in steps_for(report) if step not in done]
+        if not steps or troubles:
+            break
+        if not download and any(step.fetches_a_toolkit for step in steps):
+            remedy = Remedy.of("let archsel fetch one", same_command("--download"))
+            message = f"nothing {'more ' * bool(done)}was changed: no toolkit here fits the rebuild"
+            return report.adding([note("no-nvcc", message, remedy)])
+        if not _is_agreed(steps, report, yes):
+            break
+        troubles += carry_out(steps, download, say)
+        before, report = report, again()
+        troubles += losses(before, report)
+        done += steps
+    return report.adding(troubles)
+
+
+def _is_agreed(steps: Sequence[Step], report: DoctorReport, yes: bool) -> bool:
     remark(*(each._replace(ways=()) for each in report.notes if each.severity == "error"))
     say("archsel: the cure is")
     for line in (line for step in steps for line in step.lines):
@@ -85,8 +99,4 @@ def _fixed(report: DoctorReport, again: Callable[[], DoctorReport], yes: bool, d
     if not yes and not (sys.stdin and sys.stdin.isatty()):
         remedy = Remedy.of("agree beforehand", same_command("--yes"))
         raise ArchselError("bad-argument", "--fix cannot ask, since this is no terminal", remedy)
-    if not yes and not click.confirm("Run it?", err=True):
-        return report
-    troubles = list(fix.carry_out(steps, download, say))
-    after = again()
-    return after.adding([*troubles, *fix.losses(report, after)])
+    return yes or click.confirm("Run it?", err=True)

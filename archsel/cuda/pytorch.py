@@ -109,6 +109,14 @@ BUILDS = (
 )
 # From each of these releases on, PyPI's torch for Linux has this CUDA.
 _ON_PYPI = {(2, 1): (12, 1), (2, 5): (12, 4), (2, 7): (12, 6), (2, 8): (12, 8), (2, 11): (13, 0), (2, 15): (13, 2)}
+# From each of these releases on, its wheels are for these Pythons.
+_PYTHONS = {
+    (2, 0): ((3, 8), (3, 11)),
+    (2, 2): ((3, 8), (3, 12)),
+    (2, 5): ((3, 9), (3, 13)),
+    (2, 9): ((3, 10), (3, 14)),
+    (2, 15): ((3, 11), (3, 15)),
+}
 # By the start of their build strings.
 CONDA_BUILDS = {"cuda129": ((*_TO_HOPPER, 100, 120), (12, 9)), "cuda130": ((*_FROM_TURING, 110), (13, 0))}
 
@@ -120,6 +128,11 @@ def takes(release: Release, arch: Arch) -> bool:
 def cuda_on_pypi(release: Pair) -> Pair | None:
     """None for a release before 2.1."""
     return next((cuda for first, cuda in reversed(_ON_PYPI.items()) if release >= first), None)
+
+
+def pythons_of(release: Release) -> tuple[Pair, Pair]:
+    """The oldest and the newest Python that it has wheels for."""
+    return _PYTHONS[max((first for first in _PYTHONS if first <= release[:2]), default=_EVER)]
 
 
 def takers(arch: Arch) -> str:
@@ -143,20 +156,26 @@ def builds_for(machines: Collection[Machine]) -> list[Build]:
 
 
 def nearest(
-    machines: Collection[Machine], platform: str | None, release: Release, cuda: Pair | None
+    machines: Collection[Machine], platform: str | None, release: Release, cuda: Pair | None, python: Pair | None
 ) -> tuple[Release, Build] | None:
     """What serves every machine and moves least from this torch, so that its extensions keep working."""
 
     def distance(offer: tuple[Release, Build]) -> tuple[object, ...]:
         other, build = offer
         changes_major = cuda is not None and build.cuda[0] != cuda[0]
-        return other != release, other < release, abs(other[1] - release[1]), changes_major, build.cuda < (12, 0)
+        steps = abs(100 * (other[0] - release[0]) + other[1] - release[1])
+        return other != release, other < release, steps, changes_major, build.cuda < (12, 0)
 
     def is_enough(other: Release, cuda: Pair) -> bool:
         alike = [build for build in BUILDS if build.cuda == cuda and build.has(other)]
         return all(any(build.serves(machine, platform) for build in alike) for machine in machines)
 
-    offers = ((other, build) for build in BUILDS for other in (release, *RELEASES) if build.has(other))
+    def has_wheels(other: Release) -> bool:
+        oldest, newest = pythons_of(other)
+        return not python or other == release or oldest <= python <= newest
+
+    releases = list(filter(has_wheels, (release, *RELEASES)))
+    offers = ((other, build) for build in BUILDS for other in releases if build.has(other))
     return next((offer for offer in sorted(offers, key=distance) if is_enough(offer[0], offer[1].cuda)), None)
 
 

@@ -12,7 +12,7 @@ from ..pyenv.records import normal
 from ..verdict.faults import Fault
 from ..verdict.names import is_nvidias
 from ..verdict.packages import Judged, Outcome
-from . import rebuild, torch_cures
+from . import library_cures, rebuild, release_cures, torch_cures
 from .patient import Patient
 
 
@@ -34,8 +34,11 @@ def machine_cure(outcome: Outcome, machine: Machine) -> str:
 
 def _package_cure(judged: Judged, outcome: Outcome, machine: Machine, patient: Patient) -> tuple[Way, ...]:
     is_companion = normal(judged.package.name) in COMPANIONS
+    uses_torch = any(module.links_torch for module in judged.modules)
+    if outcome.fault and (cure := library_cures.cure(judged.package, outcome.fault, uses_torch, patient)):
+        return (cure,)
     if judged.is_torch and outcome.fault:
-        return (torch_cures.own_libraries(patient),)
+        return (Remedy("install torch again, as it was installed before, so that it gets the libraries that it pins"),)
     if judged.is_torch or (is_companion and patient.torch and not patient.keeps_torch):
         return (torch_cures.other_build(machine, patient),)
     if outcome.fault and (cure := _load_cure(judged, outcome.fault, machine, patient)):
@@ -52,13 +55,13 @@ def _package_cure(judged: Judged, outcome: Outcome, machine: Machine, patient: P
 def _load_cure(judged: Judged, fault: Fault, machine: Machine, patient: Patient) -> Remedy | None:
     """Where building it again is not the cure."""
     if not any(module.links_torch for module in judged.modules):
-        if judged.package.source:
+        if judged.package.source or rebuild.is_in_place(judged.package) or not fault.parts or fault.found:
             return None
         return Remedy(f"put the folder of {fault.lack} in LD_LIBRARY_PATH, or install its release for your CUDA")
     if not patient.torch:
-        return Remedy("install the torch that it was built for")
+        return release_cures.its_torch(judged.package, patient)
     if not patient.torch.cuda and any(module.targets for module in judged.modules):
         return torch_cures.other_build(machine, patient)
     if normal(judged.package.name) in COMPANIONS:
-        return torch_cures.matching_companion(judged.package, patient)
-    return None
+        return release_cures.matching_companion(judged.package, patient)
+    return release_cures.matching_release(judged.package, patient)

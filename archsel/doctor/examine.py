@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from ..audit.findings import empty_link
 from ..cuda import coverage
@@ -12,7 +13,7 @@ from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.targets import version_text
 from ..diagnostics import ArchselError, Diagnostic, Way, failure, warning
-from ..pyenv import python
+from ..pyenv import python, uv_project, working_folder
 from ..pyenv import torch as torch_files
 from ..pyenv.packages import packages
 from ..pyenv.python import Environment
@@ -21,8 +22,8 @@ from ..selection.machines import find_machines
 from ..spec.gpus import Machines
 from ..spec.numbers import SpecArgument
 from ..text import listed
-from ..verdict.loading import Loader
-from ..verdict.packages import Judged, comes_with_torch, judge
+from ..verdict.loading import Loader, comes_with_torch
+from ..verdict.packages import Judged, judge
 from . import cures, rebuild, torch_cures
 from .patient import Patient
 from .report import Case, DoctorReport
@@ -32,21 +33,26 @@ def doctor(
     environment: str | None, gpus: SpecArgument, driver: object, fleet: Sequence[str], level: object
 ) -> DoctorReport:
     least = Verdict.level(level, Verdict.PARTIAL)
-    return examine(python.find(environment), find_machines(gpus, driver, fleet), least)
+    return examine(environment, find_machines(gpus, driver, fleet), least)
 
 
 def examine(
-    environment: Environment, named: Machines, level: Verdict, progress: Callable[[str], None] | None = None
+    given: str | None, named: Machines, level: Verdict, progress: Callable[[str], None] | None = None
 ) -> DoctorReport:
+    """Judge the environment of this name, or the one that a Python started here would have."""
+    environment = python.find_for_project(given)
     machines, torch = named[0], _torch_in(environment)
     installed, broken = packages(environment)
+    starts_here = _is_for_this_folder(environment, given)
+    if starts_here:
+        installed += working_folder.built_in_place(Path.cwd(), environment, installed)
     loader = Loader(environment, installed, torch)
     every = [judge(package, machines, loader, progress) for package in installed if package.files]
     judged = [each for each in every if each.modules]
     torchs = (each.on(machine) for each in judged if each.is_torch for machine in machines)
     has_code = all(outcome.verdict or outcome.fault for outcome in torchs)
     keeps_torch = bool(torch and torch.cuda and has_code)
-    patient = Patient(environment, installed, machines, torch, keeps_torch)
+    patient = Patient(environment, installed, machines, torch, keeps_torch, uv_project.owner_of(environment.path))
     cases = [_case(each, patient, level) for each in judged]
     notes = [*named[1], *broken, *(remark for each in every for remark in each.notes)]
     for index in range(len(machines)):
@@ -54,11 +60,25 @@ def examine(
     modules = (module for each in judged if not each.is_nvidias for module in each.modules)
     notes += [remark for module in modules for remark in empty_link(module.path, module.assessments)]
     notes += _torch_warnings(judged, patient)
+    notes += _hidden_packages(judged) if starts_here else []
     if here := [machine for machine in machines if machine.seen]:
         from .machine import toolchain_warnings
 
         notes += toolchain_warnings(here, torch)
     return DoctorReport(environment, machines, cases, notes)
+
+
+def _is_for_this_folder(environment: Environment, given: str | None) -> bool:
+    """Whether it is the active environment, or this folder's own. Another has nothing to do with what lies here."""
+    is_active = given is None or environment.sites[-1:] == python.active_sites()[-1:]
+    return is_active or environment.path.parent == Path.cwd()
+
+
+def _hidden_packages(judged: Sequence[Judged]) -> Iterator[Diagnostic]:
+    for each in judged:
+        if source := working_folder.hiding(Path.cwd(), each.package, [module.path for module in each.modules]):
+            message = f"a Python that starts here imports ./{source.name}, which is not built, and not {each.package}"
+            yield warning("hidden-package", message, "start it in another folder, or install this one with `-e`")
 
 
 def _torch_in(environment: Environment) -> Torch | None:
@@ -91,10 +111,10 @@ def _findings(cases: Sequence[Case], index: int, patient: Patient, level: Verdic
         if is_torchs and torch_fix:  # torch's cure brings its own
             case.fixes[index] = torch_fix
         outcome, fix, is_spare = case.outcomes[index], case.fixes[index], is_torchs and not torch_fix
-        if outcome.fault:
-            yield _load_finding(case, index, is_error=outcome.verdict < level and not is_spare)
-        else:
+        if not outcome.fault:
             shared[outcome.verdict, fix, is_spare].append(case)
+        elif not (is_torchs and torch_fix):
+            yield _load_finding(case, index, is_error=outcome.verdict < level and not is_spare)
     for (verdict, fix, is_spare), alike in shared.items():
         who, reason = listed((case.judged.package for case in alike), 3), alike[0].outcomes[index].reason
         remark = failure if verdict < level and not is_spare else warning

@@ -11,7 +11,10 @@ from ..diagnostics import ArchselError, Diagnostic, Remedy, failure, first_remed
 from ..process import children
 from ..selection.machines import this_machine
 from ..spec.gpus import Machines
+from . import rebuild
 from .report import DoctorReport
+
+MOST_ROUNDS = 5
 
 
 class Step(NamedTuple):
@@ -36,7 +39,7 @@ def with_this_machine(named: Machines) -> Machines:
     return named
 
 
-def steps(report: DoctorReport) -> list[Step]:
+def steps_for(report: DoctorReport) -> list[Step]:
     """torch first, and only once."""
     remedies = [first_remedy(note.ways) for note in report.notes if note.severity == "error"]
     of_torch = (case for case in report._cases if case.judged.is_torch)
@@ -64,6 +67,7 @@ def losses(before: DoctorReport, after: DoctorReport) -> Iterator[Diagnostic]:
     for case in before._cases:
         package = case.judged.package
         was_built = any(module.targets for module in case.judged.modules) and not case.judged.is_nvidias
-        if was_built and any(case.fixes) and package.version and package.name not in remaining:
+        keeps_its_name = package.version or rebuild.is_in_place(package)
+        if was_built and any(case.fixes) and keeps_its_name and package.name not in remaining:
             help = "its build left out the kernels; see which of its settings turns CUDA on"
             yield failure("no-gpu-code", f"{package.name} has no GPU code any more", help)

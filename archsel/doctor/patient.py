@@ -11,6 +11,8 @@ from ..pyenv.installer import installer, refusal
 from ..pyenv.python import Environment
 from ..pyenv.records import Package
 from ..pyenv.torch import Torch
+from ..pyenv.uv_project import UvProject
+from . import locks
 
 
 class Patient(NamedTuple):
@@ -19,6 +21,7 @@ class Patient(NamedTuple):
     machines: Sequence[Machine]
     torch: Torch | None
     keeps_torch: bool  # no cure changes its build
+    project: UvProject | None
 
     @property
     def torchs_package(self) -> Package | None:
@@ -33,8 +36,17 @@ class Patient(NamedTuple):
             return f"the copy in {site} hides the environment's own, so first try PYTHONNOUSERSITE=1"
         return "" if installer(self.environment) else refusal(self.environment)
 
-    def installing(self, package: Package | None, sentence: str, *arguments: str) -> Remedy:
+    def installing(
+        self,
+        package: Package | None,
+        sentence: str,
+        pins: Sequence[str],
+        options: Sequence[str] = (),
+        index: str | None = None,
+    ) -> Remedy:
+        """The remedy that installs these pins in place of a package."""
         hindrance, found = self.hindrance(package), installer(self.environment)
         if hindrance or not found:
             return Remedy(f"{sentence}; {hindrance}")
-        return Remedy.of(sentence, *found.commands(*arguments))
+        remedy = Remedy.of(sentence, *found.commands(*options, *pins, *(["--index-url", index] if index else [])))
+        return locks.lasting(remedy, pins, index, self.project) if self.project else remedy

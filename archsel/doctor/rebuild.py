@@ -43,10 +43,12 @@ def ways(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) ->
     if lowest > machine.capability:
         sentence += f" (its code may need {dotted(lowest)} or newer, and then nothing cures it)"
     found = installer(patient.environment)
+    if found and is_in_place(package):
+        return (_Rebuilding(patient, found, package, links_torch, torch).in_place(sentence),)
     hindrance = "conda installed it, so look there first" if package.by_conda else patient.hindrance(package)
     if hindrance or not found:
         return (Remedy(f"{sentence}; {hindrance}"),)
-    rebuilding = _Rebuilding(patient, found, links_torch, torch)
+    rebuilding = _Rebuilding(patient, found, package, links_torch, torch)
     first = Remedy(f"{sentence}; its install does not record a source that is still there")
     if what := _recorded_source(package):
         first = rebuilding.remedy(sentence, what)
@@ -54,6 +56,11 @@ def ways(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) ->
         return (first,)
     lead = "if the index has no source of this version, " if what else ""
     return first, rebuilding.remedy(f"{lead}build its repository's newest commit", [f"git+{package.repository}"])
+
+
+def is_in_place(package: Package) -> bool:
+    """Whether the setup.py of the working folder built it there."""
+    return not package.version and package.site == Path.cwd() and os.path.isfile("setup.py")
 
 
 def _recorded_source(package: Package) -> list[str]:
@@ -67,15 +74,25 @@ def _recorded_source(package: Package) -> list[str]:
 
 
 class _Rebuilding:
-    def __init__(self, patient: Patient, found: Installer, links_torch: bool, torch: Pair | None) -> None:
+    def __init__(
+        self, patient: Patient, found: Installer, package: Package, links_torch: bool, torch: Pair | None
+    ) -> None:
+        self._python = str(patient.environment.python)
         self._machines = _usable(patient.machines) or list(patient.machines)
         self._needs = Needs(torch=torch).serving(self._machines)
-        tools = lacking_build_tools(patient.environment) if links_torch else []
+        tools = lacking_build_tools(patient.environment) if links_torch or is_in_place(package) else []
         self._first = found.commands(*tools) if tools else found.first
-        self._install = [*found.install, *_FROM_SOURCE, *(["--no-build-isolation"] if links_torch else [])]
+        # An isolated build's tools are deleted after it, and the next import would still call them.
+        is_isolated = not links_torch and not package.builds_on_import
+        self._install = [*found.install, *_FROM_SOURCE, *([] if is_isolated else ["--no-build-isolation"])]
 
     def remedy(self, sentence: str, what: Sequence[str]) -> Remedy:
-        install = [*self._install, *what]
+        return self._running(sentence, [*self._install, *what])
+
+    def in_place(self, sentence: str) -> Remedy:
+        return self._running(sentence, [self._python, "setup.py", "build_ext", "--inplace"])
+
+    def _running(self, sentence: str, install: Sequence[str]) -> Remedy:
         if sys.platform == "win32":
             return Remedy.of(f"{sentence}, in a Visual Studio prompt", *self._first, install, **self._variables())
         toolkit = self._toolkit_options

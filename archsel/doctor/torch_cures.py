@@ -9,8 +9,9 @@ from ..audit.advice import driver_range
 from ..cuda import catalog, pytorch
 from ..cuda.machines import Machine
 from ..cuda.pytorch import COMPANIONS, Build, Release, parse_release, release_text
+from ..cuda.targets import version_text
 from ..diagnostics import Remedy
-from ..pyenv.records import Package, normal
+from ..pyenv.records import normal
 from .patient import Patient
 
 INDEX = "https://download.pytorch.org/whl"
@@ -27,10 +28,20 @@ def other_build(machine: Machine, patient: Patient) -> Remedy:
     for other in patient.packages:
         if other.version and normal(other.name) in COMPANIONS:
             versions[normal(other.name)] = pytorch.companion(normal(other.name), release, parse_release(other.version))
+    sentence = f"install torch's {build.name} build{_caveat(release, build, patient)}"
+    if _is_for_the_default_index(release, build, machine, patient):
+        return patient.installing(package, sentence, [f"{name}=={release_text(own)}" for name, own in versions.items()])
     # The local part swaps the build. --force-reinstall would also take every dependency to its newest.
     pins = [f"{name}=={release_text(version)}+{build.name}" for name, version in versions.items()]
-    sentence = f"install torch's {build.name} build{_caveat(release, build, patient)}"
-    return patient.installing(package, sentence, *pins, "--index-url", f"{INDEX}/{build.name}")
+    return patient.installing(package, sentence, pins, index=index_of(build.name))
+
+
+def _is_for_the_default_index(release: Release, build: Build, machine: Machine, patient: Patient) -> bool:
+    """Whether a uv project can lock this build with no new index, as another version of what it has."""
+    project, torch = patient.project, patient.torch
+    if not project or project.indexes_of("torch") or not torch or parse_release(torch.version) == release:
+        return False
+    return _platform(machine) in (None, pytorch.LINUX) and pytorch.cuda_on_pypi(release[:2]) == build.cuda
 
 
 def offer(machine: Machine, patient: Patient) -> tuple[Release, Build] | None:
@@ -39,10 +50,12 @@ def offer(machine: Machine, patient: Patient) -> tuple[Release, Build] | None:
     return _nearest([machine, *patient.machines], patient) or _nearest([machine, *here], patient)
 
 
-def _nearest(machines: list[Machine], patient: Patient) -> tuple[Release, Build] | None:
+def _nearest(machines: list[Machine], patient: Patient, any_python: bool = False) -> tuple[Release, Build] | None:
     torch = patient.torch
     release = parse_release(torch.version) if torch else pytorch.RELEASES[-1]
-    return pytorch.nearest(machines, _platform(machines[0]), release, torch.release if torch else None)
+    version = patient.environment.version
+    python = parse_release(version)[:2] if version and not any_python else None
+    return pytorch.nearest(machines, _platform(machines[0]), release, torch.release if torch else None, python)
 
 
 def _platform(machine: Machine) -> str | None:
@@ -69,6 +82,13 @@ def _no_build(machine: Machine, patient: Patient) -> Remedy:
         if not _nearest([machine], patient):
             return Remedy(f"upgrade to {drivers}, and then install torch's {found[1].name} build")
         return Remedy(f"torch's {found[1].name} build serves it, but none serves this machine's GPUs as well")
+    if found := _nearest([machine._replace(driver=None)], patient, any_python=True):
+        release, build = found
+        pythons = " to ".join(map(version_text, pytorch.pythons_of(release)))
+        return Remedy(
+            f"no build for Python {patient.environment.version} serves it; "
+            f"make an environment with Python {pythons}, and install torch {release_text(release)}+{build.name} there"
+        )
     if machine.capability in catalog.TEGRA:
         return Remedy("no build on PyTorch's own index serves this Jetson; install NVIDIA's torch for your JetPack")
     return Remedy(f"no official build of torch serves {machine.gpu}; only building torch from source can")
@@ -82,31 +102,5 @@ def _from_conda(machine: Machine) -> Remedy:
     return Remedy(f'conda installed it, so change it there: conda-forge\'s "pytorch=*={serving[0]}*" serves this GPU')
 
 
-def own_libraries(patient: Patient) -> Remedy:
-    """Installing the same torch puts back the versions of NVIDIA's libraries that it pins."""
-    package = patient.torchs_package
-    if not package or not package.version or package.by_conda or package.source != ():
-        return Remedy("install torch again, as it was installed before, so that it gets the libraries that it pins")
-    return patient.installing(
-        package, "put back the libraries that torch pins", *_from_its_index(package, package.version)
-    )
-
-
-def matching_companion(package: Package, patient: Patient) -> Remedy | None:
-    """None where it has the right version already."""
-    torch = patient.torchs_package
-    if not torch or not torch.version or not package.version:
-        return None
-    if package.by_conda or torch.source != ():
-        return None
-    release = pytorch.companion(normal(package.name), parse_release(torch.version), parse_release(package.version))
-    version = release_text(release) + "".join(torch.version.partition("+")[1:])
-    if version == package.version:
-        return None
-    arguments = _from_its_index(package, version)
-    return patient.installing(package, f"install the release that goes with {torch}", "--no-deps", *arguments)
-
-
-def _from_its_index(package: Package, version: str) -> list[str]:
-    local = version.partition("+")[2]
-    return [f"{package.name}=={version}", *(["--index-url", f"{INDEX}/{local}"] if local else [])]
+def index_of(build: str) -> str:
+    return f"{INDEX}/{build}"

@@ -22,6 +22,33 @@ def has_a_fallback(module: Path, site: Path) -> bool:
     return bool(guarded) and all(guarded)
 
 
+def is_imported_with(module: Path, top: Path) -> bool:
+    """Whether importing the top package imports this module, by statements that stand in no `try`, `if` or function."""
+    wanted = (*module.parent.relative_to(top.parent).parts, module.name.partition(".")[0])
+    names: list[tuple[str, ...]] = [(top.name,)]
+    for name in names:
+        for imported in _plain_imports(top.parent, name):
+            starts = (imported[:length] for length in range(1, len(imported) + 1))
+            names += [start for start in starts if start[0] == top.name and start not in names]
+        if wanted in names:
+            return True
+    return False
+
+
+def _plain_imports(site: Path, name: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Yield the full names that the Python file of this name imports at its top level."""
+    path = site.joinpath(*name)
+    file, package = (path / "__init__.py", name) if path.is_dir() else (path.with_name(f"{name[-1]}.py"), name[:-1])
+    with suppress(OSError, SyntaxError, ValueError):
+        for statement in ast.parse(file.read_bytes()).body:
+            if isinstance(statement, ast.Import):
+                yield from (tuple(alias.name.split(".")) for alias in statement.names)
+            elif isinstance(statement, ast.ImportFrom):
+                start = package[: len(package) + 1 - statement.level] if statement.level else ()
+                middle = statement.module.split(".") if statement.module else []
+                yield from ((*start, *middle, alias.name) for alias in statement.names)
+
+
 def _imports(node: ast.AST, name: str, is_guarded: bool) -> Iterator[bool]:
     """Yield, for each import of that name under this node, whether it has a fallback."""
     if isinstance(node, ast.Import | ast.ImportFrom):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from .python import Environment
 
+_LONGEST_LINE = 4096
 _OWN_BDIST_WHEEL = (70, 1)  # from which setuptools needs no `wheel`
 
 
@@ -28,12 +31,20 @@ def installer(environment: Environment) -> Installer | None:
     if any(python.parent.glob("python*._pth")):  # an embedded Python, which must not see the user's site
         return Installer([str(python), "-s", "-m", "pip", "install"], [])
     if environment.has("pip"):
-        on_path = shutil.which("pip")
-        is_active = on_path and Path(on_path).parent == python.parent
-        return Installer(["pip", "install"] if is_active else [str(python), "-m", "pip", "install"], [])
+        return Installer(["pip", "install"] if _owns_plain_pip(python) else [str(python), "-m", "pip", "install"], [])
     if shutil.which("uv") or environment.is_uvs:
         return Installer(["uv", "pip", "install", "--python", str(python)], [])
     return Installer([str(python), "-m", "pip", "install"], [[str(python), "-m", "ensurepip"]])
+
+
+def _owns_plain_pip(python: Path) -> bool:
+    """Whether the pip on PATH starts this Python. In a copied venv, the one beside it starts the original's."""
+    if not (pip := shutil.which("pip")):
+        return False
+    with suppress(OSError), open(pip, "rb") as script:
+        started = Path(os.fsdecode(script.readline(_LONGEST_LINE).strip().removeprefix(b"#!")))
+        return started.parent == python.parent and started.samefile(python)
+    return False
 
 
 def refusal(environment: Environment) -> str:

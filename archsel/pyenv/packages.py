@@ -57,7 +57,7 @@ def _imported(found: list[Package], environment: Environment) -> Iterator[Packag
     for package in found:
         files = {os.path.realpath(file) if os.path.islink(file) else file: file for file in package.files}
         unowned = (file for real, file in files.items() if real not in owned)
-        own = [file for file in unowned if _is_for(environment.version, file)]
+        own = [file for file in unowned if is_for_python(environment.version, file)]
         owned.update(files)
         if package.site and package.version:
             if sites[normal(package.name)][0] != package.site:
@@ -66,7 +66,7 @@ def _imported(found: list[Package], environment: Environment) -> Iterator[Packag
         yield package._replace(files=[file for file in own if not _is_hidden(file, package.site, environment)])
 
 
-def _is_for(version: str | None, file: str) -> bool:
+def is_for_python(version: str | None, file: str) -> bool:
     tag = re.search(_OF_ONE_PYTHON, file)
     return not tag or version in (None, f"{tag['major']}.{tag['minor']}")
 

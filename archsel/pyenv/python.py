@@ -75,6 +75,18 @@ def find(given: str | None) -> Environment:
     return found
 
 
+def find_for_project(given: str | None) -> Environment:
+    """As `find`, but with none active the .venv of this folder or one above it comes first, as it does for uv."""
+    conda = os.environ.get("CONDA_PREFIX")
+    is_condas_base = conda and os.path.isdir(os.path.join(conda, "condabin"))  # which a shell activates unasked
+    if given is None and not os.environ.get("VIRTUAL_ENV") and (not conda or is_condas_base):
+        names = [*filter(None, [os.environ.get("UV_PROJECT_ENVIRONMENT")]), ".venv"]
+        places = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in names)
+        if prefix := next((place for place in places if os.path.isfile(place / "pyvenv.cfg")), None):
+            return _of_folder(prefix, is_active=True) or find(str(prefix))
+    return find(given)
+
+
 def find_if_there(given: str | None) -> Environment | None:
     """As `find`, but None where that would refuse."""
     try:

@@ -33,11 +33,23 @@ class Package(NamedTuple):
     repository: str = ""  # one that it merely names
     by_conda: bool = False
     hides_a_copy: bool = False  # in a later site
+    requirements: tuple[str, ...] = ()  # as its metadata writes them
+    record: Path | None = None  # pip's list of its files
+    builds_on_import: bool = False  # with the tools that its install was built with
 
     @property
     def is_torch(self) -> bool:
         """conda splits it into two packages."""
         return self.name in ("torch", "pytorch", "libtorch")
+
+    @property
+    def is_nvidias(self) -> bool:
+        return normal(self.name).startswith("nvidia-") or self.name == "nvidia"
+
+    @property
+    def is_cuda_toolkit(self) -> bool:
+        """Whether it is NVIDIA's package of packages, which pins the others."""
+        return normal(self.name) == "cuda-toolkit"
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
@@ -59,7 +71,8 @@ def _described(record: Path, metadata: str, files: list[str]) -> Package:
     fields |= dict(re.findall(r"^(Name|Version): *(\S+)", head, re.M))
     requires = frozenset(map(normal, re.findall(r"^Requires-Dist: *([\w.-]+)", head, re.M)))
     repository = "".join(re.findall(_REPOSITORY, head, re.M | re.VERBOSE)[:1])
-    return Package(fields["Name"], fields["Version"], files, record.parent, requires, repository=repository)
+    package = Package(fields["Name"], fields["Version"], files, record.parent, requires, repository=repository)
+    return package._replace(requirements=tuple(re.findall(r"^Requires-Dist: *(.*\S)", head, re.M)))
 
 
 def _from_egg(egg: Path) -> Package:
@@ -81,11 +94,30 @@ def _from_pip(info: Path) -> Package:
     files = list(filter(LOADABLE.search, paths))
     origin = json.loads(_text(info / "direct_url.json") or "{}")
     source = _source(origin) if origin and isinstance(origin, dict) else ()
-    if source and source[0] == "-e":
+    is_editable = bool(source and source[0] == "-e")
+    if source and is_editable:
         hooked = [file for hook in paths for file in _editable(Path(hook))]
         files += hooked or walk(source[1], NOT_LOADED[1:])
     package = _described(info, _text(info / "METADATA"), files)
-    return package._replace(source=source, by_conda=_text(info / "INSTALLER").strip() == "conda")
+    by_conda = _text(info / "INSTALLER").strip() == "conda"
+    rebuilds = is_editable and any(_builds_on_import(Path(hook)) for hook in paths)
+    return package._replace(source=source, by_conda=by_conda, record=info / "RECORD", builds_on_import=rebuilds)
+
+
+def _builds_on_import(hook: Path) -> bool:
+    """Whether it is meson-python's hook, or scikit-build-core's with `editable.rebuild`."""
+    if hook.name.endswith("_editable_loader.py"):
+        return True
+    is_a_hook = "_editable" in hook.name and hook.suffix == ".py"
+    return is_a_hook and bool(re.search(r"(?m)^install\(.*', True, (True|False)", _text(hook)))
+
+
+def python_files(package: Package) -> list[Path]:
+    """The Python files and start-up hooks that its record lists."""
+    if not package.record:
+        return []
+    names = (row[0] for row in csv.reader(_text(package.record).splitlines()) if row)
+    return [package.record.parent.parent / name for name in names if name.endswith((".py", ".pth"))]
 
 
 def _recorded(record: Path) -> list[str]:

@@ -24,13 +24,23 @@ class Torch(NamedTuple):
         return parse_cuda(self.cuda) if self.cuda else None
 
     @property
+    def cuda_major(self) -> int | None:
+        return self.release[0] if self.release else None
+
+    @property
+    def preloads_its_linker(self) -> bool:
+        """Whether importing it loads the nvJitLink beside it, before LD_LIBRARY_PATH can bring in another."""
+        start = self.folder / "__init__.py"
+        return start.is_file() and b"/proc/self/maps" in start.read_bytes()
+
+    @property
     def wheels(self) -> list[Path]:
         """The folders of NVIDIA's wheels beside it that have libraries and their headers, but for the runtime's."""
         if not self.release:
             return []
         folders = sorted(path.parent for path in self.folder.parent.glob("nvidia/*/include"))
         if self.release[0] >= 13:  # from which most share one folder; the others may be left from an older torch
-            return sorted(folders, key=lambda folder: folder.name != f"cu{self.release and self.release[0]}")
+            return sorted(folders, key=lambda folder: folder.name != f"cu{self.cuda_major}")
         return [folder for folder in folders if not re.fullmatch("cuda_(runtime|nvcc|cccl)|cu[0-9]+", folder.name)]
 
     def matches(self, toolkit: Toolkit) -> bool:

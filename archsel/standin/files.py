@@ -89,7 +89,7 @@ def undefined_thread_calls(library: str) -> list[str]:
     """The functions named cudaThread... that a shared library uses. The names of its symbols lie near its start."""
     with contextlib.suppress(OSError), open(library, "rb") as file:
         if re.search(b"\0cudaThread(?!Exchange)", file.read(_MOST_TEXT)):
-            from ..binary.dynamic import symbols_of  # few links get here
+            from ..binary.symbols import symbols_of  # few links get here
 
             return sorted(name.decode() for name in symbols_of(library).needed if name.startswith(b"cudaThread"))
     return []

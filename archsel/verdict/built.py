@@ -16,8 +16,7 @@ from ..cuda.machines import Machine
 from ..cuda.targets import Pair, Target, are_specific
 from .faults import is_cudas_or_torchs
 from .kernels import FileAssessment, Kernels
-from .loading import is_of_cuda_or_torch
-from .names import gpu_family
+from .names import gpu_family, is_of_cuda_or_torch
 
 TargetSets = Collection[frozenset[Target]]
 

@@ -3,158 +3,199 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
-from itertools import chain, filterfalse
+from functools import cache, cached_property, partial
+from itertools import chain
 
-from ..binary.dynamic import dynamic_of, is_torchs, symbols_of
-from ..cuda.libraries import SHARED
+from ..binary.dynamic import is_torchs
+from ..binary.symbols import symbols_of
+from ..cuda.parts import part_of
 from ..host import loader
 from ..pyenv.python import Environment
 from ..pyenv.records import Package, normal
 from ..pyenv.torch import Torch
 from . import faults
-from .faults import Fault
-from .names import is_nvidias
+from .faults import Fault, Needed
+from .names import is_of_cuda, is_of_the_driver
+from .preloads import Preloading
+from .process import Files, Process
 
-_OF_THE_DRIVER = ("libcuda.so", "libnvidia-", "libnvcuvid", "libnvoptix")
-_OF_CUDA = tuple(f"lib{name}" for name in SHARED)
 _LOADED_FOR_ALL = "libtorch_global_deps.so"  # `import torch` gives its libraries' symbols to every module
+_LOADED_BY_IMPORT = r"_C\.[\w.-]*so|libtorch_python\.so|libtorch_cuda\.so|libc10\.so"
 
 
 class Loader:
-    """The dynamic loader, as it would work in one environment."""
+    """The dynamic loader, as it would work under one environment's Python."""
 
     def __init__(self, environment: Environment, packages: Sequence[Package], torch: Torch | None) -> None:
         self._environment, self.packages, self._torch = environment, packages, torch
-        self._dynamic, self._symbols, self._needs = cache(dynamic_of), cache(symbols_of), cache(self._search)
+        self._files = Files(_last_folders(environment))
+        self._symbols = cache(symbols_of)
+        self._preloading = Preloading(packages, self._imported)
+        self._imports: dict[int, Process] = {}
+
+    def needed_libraries(self, path: str) -> list[str]:
+        dynamic = self._files.dynamic(path)
+        return dynamic.needed if dynamic else []
 
     def links_torch(self, path: str) -> bool:
-        dynamic = self._dynamic(path)
-        return bool(dynamic and any(map(is_torchs, dynamic.needed)))
-
-    def fault(self, path: str, package: Package, has_gpu_code: bool) -> Fault | None:
-        """What is wrong with torch's own libraries is torch's fault alone."""
-        loaded = self._closure([path])
-        answerable = self._closure([path], without_torch=not package.is_torch)
-        if name := next(filter(is_of_cuda_or_torch, self._missing(answerable)), None):
-            return faults.of_library(name, self._torch, self._in_environment)
-        is_whole = all(name.startswith(_OF_THE_DRIVER) for name in self._missing(loaded))
-        for file in filter(self.links_torch, answerable):
-            needed = faults.telling(self._symbols(file).needed, is_whole, self._is_in_torch(file))
-            if lacking := self._not_given(needed, chain(loaded, self._for_all, self._neighbours(package))):
-                return faults.of_symbols(lacking, self._c10, has_gpu_code)
-        return None
-
-    def module_fault(self, path: str, package: Package) -> Fault | None:
-        """Why Python could not import a module that uses CUDA without torch. It looks up every symbol at once."""
-        loaded = self._closure([path])
-        needed = faults.cudas(self._symbols(path).needed)
-        if any(self._missing(loaded)):
-            return None
-        lacking = self._not_given(needed, chain(loaded, self._for_all, self._neighbours(package)))
-        return faults.of_unlinked_cuda(lacking) if lacking else None
+        return any(map(is_torchs, self.needed_libraries(path)))
 
     def is_python_module(self, path: str) -> bool:
-        return b"PyInit_" in self._symbols(path).names
+        return b"PyInit_" in self._symbols(self._files.real(path)).names
+
+    def is_loaded_by_importing_torch(self, path: str) -> bool:
+        return self._files.real(path) in self._with_torch.needs
 
     def libraries(self, path: str) -> list[str]:
         """The libraries that are loaded with this file, as far as they are found."""
-        return self._closure([path])[1:]
+        return self._started.copy().load(path, lambda name: self._preloading.everywhere.get(name, ()))[1:]
 
-    def _missing(self, files: Iterable[str]) -> Iterator[str]:
-        return (name for file in files for name, found in self._needs(file).items() if not found)
+    def fault(self, path: str, package: Package, has_gpu_code: bool) -> Fault | None:
+        """Why the file could not be loaded. What is wrong with torch's libraries is torch's fault alone."""
+        is_after_torch = self.links_torch(path) or self._is_after_torch(package)
+        process = (self._with_torch if is_after_torch else self._started).copy()
+        loaded = process.load(path, partial(self._preloaded, package))
+        blames_torch = is_after_torch and not package.is_torch
+        answerable = process.closure(path, lambda file: blames_torch and file in self._with_torch.needs)
+        missing = list(dict.fromkeys(process.missing(answerable)))
+        fault = (
+            faults.of_libraries(missing, self._torch, self._preloading.everywhere)
+            or self._version_fault(process, answerable)
+            or self._symbol_fault(process, loaded, answerable, package, has_gpu_code)
+            or faults.of_own_library(missing, package, self._preloading.everywhere)
+        )
+        return None if fault and fault.parts and blames_torch and self._is_torch_broken else fault
 
-    def _not_given(self, needed: frozenset[bytes], files: Iterable[str]) -> frozenset[bytes]:
+    def _version_fault(self, process: Process, files: Sequence[str]) -> Fault | None:
         for file in files:
+            for version in self._symbols(file).needed_versions.values():
+                found = process.needs[file].get(version.library)
+                # The system's libraries here say nothing of an environment that is from elsewhere.
+                is_judged = self._environment.was_asked or is_of_cuda(version.library)
+                if found and is_judged and self._symbols(found).lacks_version(version.name):
+                    return faults.of_version(version, file, found)
+        return None
+
+    def _symbol_fault(
+        self, process: Process, loaded: Sequence[str], answerable: Sequence[str], package: Package, has_gpu_code: bool
+    ) -> Fault | None:
+        is_whole = all(map(is_of_the_driver, process.missing(loaded)))
+        seen = [*loaded, *process.for_all]
+        names = (name for file in seen for name, found in process.needs[file].items() if found)
+        parts = {part_of(name): process.named(name) or "" for name in names if is_of_cuda(name)}
+        is_module = self.is_python_module(loaded[0])
+        for file in answerable:
+            is_extension = self.links_torch(file) and file not in self._torchs_files
+            if is_extension:
+                needed = faults.needs_of_an_extension(self._symbols(file).needed, is_whole)
+            elif file == loaded[0] or any(map(is_of_cuda, process.needs[file])):
+                # Python looks up all of a module's symbols at once. Another library may get them from its loader.
+                needed = faults.needs_of_cuda(self._symbols(file).needed, parts, wants_all=is_module and is_whole)
+            else:
+                continue
+            # Of two libraries with one name, a process has only the first.
+            shared = self._preloading.shared_with(package, is_module)
+            others = (other for other in shared if not process.named(os.path.basename(other)))
+            if lacking := self._not_given(needed, chain(seen, others)):
+                return faults.of_symbols(lacking, file, parts, self._c10, has_gpu_code)
+        return None
+
+    def _not_given(self, needed: Needed, files: Iterable[str]) -> Needed:
+        for file in files if needed else ():
+            gives = self._symbols(file).gives
+            needed = {name: version for name, version in needed.items() if not gives(name, version)}
             if not needed:
                 break
-            needed = frozenset(filterfalse(self._symbols(file).gives, needed))
         return needed
 
-    def _neighbours(self, package: Package) -> Iterator[str]:
-        """Libraries that the package may load by itself first, for all to see."""
-        for other in self.packages:
-            if other is package or normal(other.name) in package.requires:
-                yield from (file for file in other.files if os.path.basename(file).startswith("lib"))
+    def _preloaded(self, package: Package, name: str) -> Iterator[str]:
+        """Yield the files that Python code may load under a name that the loader's own search misses."""
+        if is_torchs(name) and self._torch:
+            yield str(self._torch.folder / "lib" / name)
+        if is_torchs(name):
+            yield from self._preloading.everywhere.get(name, ())
+        yield from self._preloading.libraries(package, name)
+        if not package.is_torch and (found := self._with_torch.named(name)):
+            yield from [found] if self._preloading.habits(package).imports_torch else []
 
-    def _closure(self, paths: Iterable[str], without_torch: bool = False) -> list[str]:
-        files = list(paths)
-        for file in files:
-            found = filter(None, self._needs(file).values())
-            new = (each for each in found if each not in files)
-            files += [each for each in new if not (without_torch and self._is_in_torch(each))]
-        return files
+    def _is_after_torch(self, package: Package) -> bool:
+        if package.is_torch or "torch" in package.requires:
+            return True
+        return package.is_nvidias and comes_with_torch(package, self.packages)
 
-    def _search(self, path: str) -> dict[str, str | None]:
-        """Where each library that it needs lies. torch's are loaded by then, whatever its own paths say."""
-        if not (dynamic := self._dynamic(path)):
-            return {}
-        asked = loader.asked_folders()
-        folders = [*asked, *dynamic.runpath] if dynamic.runpath else [*dynamic.rpath, *asked]
-
-        def find(name: str) -> str | None:
-            first = [self._torchs_folder] if self._torch and is_torchs(name) else []
-            places = [
-                *(os.path.join(folder, name) for folder in (*first, *folders)),
-                *self._in_environment.get(name, ()),
-                *self._on_the_system.get(name, ()),
-                *(os.path.join(folder, name) for folder in self._last_folders),
-            ]
-            for place in places:
-                other = self._dynamic(place)
-                if other and other.machine == dynamic.machine:
-                    return os.path.realpath(place)
-            return None
-
-        return {name: find(name) for name in dynamic.needed}
-
-    def _is_in_torch(self, path: str) -> bool:
-        return path in self._torchs_files
+    def _imported(self, package: Package) -> Process:
+        """A process that has loaded the package's Python modules, with no help."""
+        if id(package) not in self._imports:
+            process = self._imports[id(package)] = self._started.copy()
+            for file in package.files:
+                if not package.is_torch and not os.path.basename(file).startswith("lib"):
+                    process.load(file, lambda name: ())
+        return self._imports[id(package)]
 
     @cached_property
-    def _torchs_folder(self) -> str:
-        return str(self._torch.folder / "lib") if self._torch else ""
+    def _started(self) -> Process:
+        process = Process(self._files)
+        if self._environment.python:
+            process.start(os.path.realpath(self._environment.python))
+        return process
+
+    @cached_property
+    def _with_torch(self) -> Process:
+        """The process after `import torch`."""
+        process = self._started.copy()
+        if not self._torch:
+            return process
+        preloads = partial(self._preloaded, self._torchs_package)
+        for file in self._in_torch(_LOADED_FOR_ALL):
+            process.for_all += process.load(file, preloads)
+        if self._torch.preloads_its_linker:
+            for file in self._preloading.everywhere.get(f"libnvJitLink.so.{self._torch.cuda_major}", ())[:1]:
+                process.load(file, preloads)
+        for file in self._in_torch(_LOADED_BY_IMPORT):
+            process.load(file, preloads)
+        return process
+
+    @cached_property
+    def _is_torch_broken(self) -> bool:
+        return any(self.fault(file, self._torchs_package, True) for file in self._in_torch(_LOADED_BY_IMPORT))
+
+    def _in_torch(self, pattern: str) -> list[str]:
+        folders = [self._torch.folder, self._torch.folder / "lib"] if self._torch else []
+        files = sorted(file for folder in folders for file in folder.glob("*.so"))
+        return [str(file) for file in files if re.fullmatch(pattern, file.name)]
+
+    @cached_property
+    def _torchs_package(self) -> Package:
+        return next((package for package in self.packages if package.is_torch), Package("torch", None, []))
 
     @cached_property
     def _torchs_files(self) -> set[str]:
         files = [file for package in self.packages if package.is_torch for file in package.files]
-        return {*files, *map(os.path.realpath, files)}
+        return set(map(self._files.real, [*files, *self._in_torch(".*")]))
 
     @cached_property
     def _c10(self) -> bytes:
         """The names of its symbols."""
-        paths = [os.path.join(self._torchs_folder, "libc10.so"), *self._in_environment.get("libc10.so", ())]
-        return next((self._symbols(path).names for path in paths if os.path.isfile(path)), b"")
-
-    @cached_property
-    def _for_all(self) -> list[str]:
-        python = [os.path.realpath(self._environment.python)] if self._environment.python else []
-        return self._closure([*self._in_environment.get(_LOADED_FOR_ALL, ()), *python])
-
-    @cached_property
-    def _in_environment(self) -> dict[str, list[str]]:
-        return _by_name(file for package in self.packages for file in package.files)
-
-    @cached_property
-    def _on_the_system(self) -> dict[str, list[str]]:
-        return _by_name(loader.cached_libraries())
-
-    @cached_property
-    def _last_folders(self) -> list[str]:
-        """With those of an unpacked image that the environment lies in."""
-        path = self._environment.path
-        roots = [str(root) for root in path.parents[:-1] if (root / "etc").is_dir() and (root / "usr").is_dir()]
-        theirs = [folder for root in roots for folder in (f"{root}/usr/local/cuda/lib64", *loader.system_folders(root))]
-        return [str(path / "lib"), *theirs, *loader.system_folders()]
+        path = self._with_torch.named("libc10.so")
+        return self._symbols(path).names if path else b""
 
 
-def is_of_cuda_or_torch(name: str) -> bool:
-    return is_torchs(name) or name.startswith(_OF_CUDA) or is_nvidias(name)
+def comes_with_torch(package: Package, installed: Sequence[Package]) -> bool:
+    """Whether torch requires it, itself or through NVIDIA's packages."""
+    if not any(each.is_torch for each in installed):
+        return False
+    required = {name for each in installed if each.is_torch for name in each.requires}
+    between = (each for each in installed if normal(each.name) in required)
+    required |= {name for each in between if each.is_nvidias or each.is_cuda_toolkit for name in each.requires}
+    return normal(package.name) in required
 
 
-def _by_name(paths: Iterable[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for path in paths:
-        found.setdefault(os.path.basename(path), []).append(path)
-    return found
+def _last_folders(environment: Environment) -> list[str]:
+    """The system's folders, with those of an unpacked image that the environment lies in."""
+    path = environment.path
+    roots = [str(root) for root in path.parents[:-1] if (root / "etc").is_dir() and (root / "usr").is_dir()]
+    theirs = [folder for root in roots for folder in (f"{root}/usr/local/cuda/lib64", *loader.system_folders(root))]
+    own = [] if environment.was_asked else [str(path / "lib")]  # in place of its Python's RPATH
+    return [*own, *theirs, *loader.system_folders()]

@@ -6,21 +6,43 @@ import os
 import re
 from collections.abc import Iterable
 
+from ..binary.dynamic import is_torchs
 from ..cuda import catalog
+from ..cuda.libraries import SHARED
 from ..cuda.targets import Target
 
 _NVIDIA_LIBRARY = r"""(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cupti|cufile|cudss|custatevec|nccl|npp
     |nvjpeg|nvshmem|nvrtc|nvjitlink|nvperf|nvinfer|nvcomp|nvblas|cudadevrt|checkpoint(?=\.)|pcsampling)[\w-]*\.(so|dll|a)\b"""
 _CUDA_VERSION = r"(?i)(?<![a-z])(cuda|cu)[_-]?(8|9|1[0-9])([._]?[0-9]|x)?(?![0-9])"
+_TORCH_VERSION = r"(?i)(?<![a-z])((py)?torch|pt)[_.-]?v?[12][._]?[0-9]{1,2}([._][0-9]{1,2})?(?![0-9])|cxx(11|98)"
+_OF_THE_DRIVER = ("libcuda.so", "libnvidia-", "libnvcuvid", "libnvoptix", "libcudadebugger")
+_OF_CUDA = tuple(f"lib{name}" for name in SHARED)
+
+
+def is_of_the_driver(library: str) -> bool:
+    return library.startswith(_OF_THE_DRIVER)
+
+
+def is_of_cuda(library: str) -> bool:
+    return library.startswith(_OF_CUDA) or is_nvidias(library)
+
+
+def is_of_cuda_or_torch(library: str) -> bool:
+    return is_torchs(library) or is_of_cuda(library)
 
 
 def is_nvidias(path: str) -> bool:
     return bool(re.match(_NVIDIA_LIBRARY, os.path.basename(path).lower(), re.VERBOSE))
 
 
+def is_bundled(path: str) -> bool:
+    """Whether it is another maker's library, as auditwheel or a build copies into a wheel."""
+    return is_nvidias(path) or os.path.dirname(path).endswith(".libs")
+
+
 def family(path: str) -> str:
-    """Files whose names differ only in a CUDA version are alternatives: a package loads one of them."""
-    return re.sub(_CUDA_VERSION, "cuda*", path)
+    """Files whose names differ only in a CUDA or torch version are alternatives: a package loads one of them."""
+    return re.sub(_TORCH_VERSION, "torch*", re.sub(_CUDA_VERSION, "cuda*", path))
 
 
 def gpu_family(path: str, targets: Iterable[Target]) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,15 +14,17 @@ from ..binary.walk import Reading, walk_files
 from ..cuda import coverage
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
+from ..cuda.parts import IN_EVERY_TOOLKIT
 from ..cuda.targets import Pair, Target, are_specific, dotted
 from ..diagnostics import Diagnostic, warning
-from ..pyenv.records import Package, normal
+from ..pyenv.records import Package
 from ..text import listed
+from . import main_modules
 from .code import Code
 from .faults import Fault
 from .kernels import FileAssessment, Kernels
 from .loading import Loader
-from .names import family, is_nvidias
+from .names import family, is_bundled, is_nvidias, is_of_cuda_or_torch
 
 _TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
 _NVIDIAS_TOOLS = ("libnvrtc", "libnvJitLink", "libnvperf")  # which are large, and launch no kernels
@@ -34,6 +37,7 @@ class Module(NamedTuple):
     assessments: dict[Machine, FileAssessment]
     links_torch: bool = False
     fault: Fault | None = None  # why it cannot load
+    is_main: bool = False  # its package is of no use while it fails
 
     @property
     def runs_natively(self) -> bool:
@@ -66,7 +70,7 @@ class Judged(NamedTuple):
 
     @property
     def is_nvidias(self) -> bool:
-        return _is_nvidias(self.package) or all(is_nvidias(module.path) for module in self.modules)
+        return self.package.is_nvidias or all(is_nvidias(module.path) for module in self.modules)
 
     @property
     def targets(self) -> list[Target]:
@@ -83,15 +87,15 @@ class Judged(NamedTuple):
         needed = [module for module in loaded if module.is_meant_for(machine)] or loaded
         if self.is_nvidias:
             needed = [max(needed, key=verdict)]
-        torchs = (module for module in needed if os.path.basename(module.path) in _TORCHS_MAIN)
-        main = [module for module in torchs if not verdict(module)]
+        main = [module for module in needed if module.is_main and not verdict(module)]
+        own = [module for module in needed if not is_bundled(module.path)] or needed
         worst = min(map(verdict, needed))
         failing = main or [module for module in needed if verdict(module) == worst]
         code = Code(
             [images for module in failing for images in module.assessments[machine].deciding],
             frozenset(target for module in failing for target in module.targets),
         )
-        if worst <= Verdict.PARTIAL and any(map(verdict, needed)) and not main:
+        if worst <= Verdict.PARTIAL and any(map(verdict, own)) and not main:
             short = [module for module in needed if verdict(module) <= Verdict.PARTIAL]
             names = listed((os.path.basename(module.path) for module in short), 3)
             reason = _load_reason(short) or f"{'some kernels in ' if worst else ''}{names} cannot run"
@@ -107,13 +111,13 @@ def judge(
     modules: list[Module] = []
     notes = []
     whole = Reading(archives=package.files[0].endswith(".egg"), pool="where it decides", progress=progress)
-    theirs = [file for file in package.files if _is_nvidias(package) or is_nvidias(file)]
+    theirs = [file for file in package.files if package.is_nvidias or is_nvidias(file)]
     readings = [([file for file in package.files if file not in theirs], whole)]
     for file in sorted(_distinct(theirs), key=_size, reverse=True):
         if not os.path.basename(file).startswith(_NVIDIAS_TOOLS):
             readings.append(([file], whole._replace(pool="always", enough=_some_image_fits(machines))))
     for files, reading in readings:
-        if _is_nvidias(package) and any(module.runs_natively for module in modules):
+        if package.is_nvidias and any(module.runs_natively for module in modules):
             break
         for found in walk_files(files, package.name, reading):
             if isinstance(found, Binary):
@@ -125,28 +129,43 @@ def judge(
     return Judged(package, _with_faults(modules, package, machines, loader), notes)
 
 
-def comes_with_torch(package: Package, installed: Sequence[Package]) -> bool:
-    """Whether torch requires it, itself or through NVIDIA's package of packages."""
-    has_torch = any(each.is_torch for each in installed)
-    bringing = (each for each in installed if each.is_torch or normal(each.name) == "cuda-toolkit")
-    return has_torch and any(normal(package.name) in each.requires for each in bringing)
-
-
 def _with_faults(modules: list[Module], package: Package, machines: Sequence[Machine], loader: Loader) -> list[Module]:
-    """A module with no GPU code counts if it links torch and cannot load: its .cu files may have been left out."""
+    """Add why modules cannot load. One with no GPU code counts if it cannot: its .cu files may have been left out."""
 
     def judged(module: Module) -> Module:
-        if not (fault := loader.fault(module.path, package, has_gpu_code=bool(module.targets))):
-            return module
+        fault = loader.fault(module.path, package, has_gpu_code=bool(module.targets))
+        is_main = bool(fault) and main_modules.is_main(module.path, package, loader)
+        if not fault or (not is_main and _may_be_optional(module, fault, loader)):
+            return module._replace(is_main=os.path.basename(module.path) in _TORCHS_MAIN)
         unloadable = FileAssessment(Verdict.NONE, None, str(fault), 0, ())
-        return module._replace(fault=fault, assessments=dict.fromkeys(machines, unloadable))
+        return module._replace(fault=fault, is_main=is_main, assessments=dict.fromkeys(machines, unloadable))
 
     known = {module.path for module in modules}
-    paths = (path for path in _distinct(package.files) if path not in known and loader.links_torch(path))
+    paths = [path for path in _distinct(package.files) if path not in known and not package.is_nvidias]
+    has_own_code = any(not is_bundled(module.path) for module in modules)
+    paths = [path for path in paths if _may_use_the_gpu(path, loader, has_own_code)]
     runs = dict.fromkeys(machines, FileAssessment(Verdict.NATIVE, None, "", 0, ()))
-    others = [judged(Module(path, frozenset(), None, runs, links_torch=True)) for path in paths]
-    broken = [module for module in others if module.fault]
-    return [*map(judged, modules), *broken] if modules or not broken else others
+    others = [judged(Module(path, frozenset(), None, runs, loader.links_torch(path))) for path in paths]
+    sound = {family(module.path) for module in others if not module.fault}
+    broken = [module for module in others if family(module.path) not in sound]
+    return [*map(judged, modules), *(broken if has_own_code or not broken else others)]
+
+
+def _may_be_optional(module: Module, fault: Fault, loader: Loader) -> bool:
+    """Whether a sound install may have this fault, as CuPy has a module for cuTENSOR and Open MPI a plugin for CUDA."""
+    if fault.is_doubtful:
+        return True
+    if module.targets or module.links_torch:
+        return False
+    return not (loader.is_python_module(module.path) and fault.parts and set(fault.parts) <= IN_EVERY_TOOLKIT)
+
+
+def _may_use_the_gpu(path: str, loader: Loader, has_gpu_code: bool) -> bool:
+    """Whether a file with no kernels links CUDA, torch or what is named for a GPU; or, beside kernels, is a module."""
+    if has_gpu_code and not os.path.basename(path).startswith("lib"):
+        return True
+    names = loader.needed_libraries(path)
+    return any(is_of_cuda_or_torch(name) or re.search("cuda|gpu", name) for name in names)
 
 
 def _load_reason(modules: Sequence[Module]) -> str:
@@ -157,10 +176,6 @@ def _load_reason(modules: Sequence[Module]) -> str:
     shown = name.partition(".")[0] if ".cpython-" in name else name
     more = f" (and {len(broken) - 1} more cannot load)" if len(broken) > 1 else ""
     return f"{shown} {broken[0].fault}{more}"
-
-
-def _is_nvidias(package: Package) -> bool:
-    return normal(package.name).startswith("nvidia-") or package.name == "nvidia"
 
 
 def _size(file: str) -> int:

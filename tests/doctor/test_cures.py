@@ -33,6 +33,7 @@ def cure(gpu, environment="env"):
         ("2.12.1", "12.6", "RTX 5090@570", "2.12.1+cu129 0.27.1+cu129 2.11.0+cu129", ""),
         ("2.12.0", "12.6", "RTX 5090@570", "2.12.1+cu129 0.27.1+cu129 2.11.0+cu129", "must then be built again"),
         ("2.4.0", "12.1", "RTX 5090", "2.7.1+cu128 0.22.1+cu128 2.7.1+cu128", "build of 2.7.1"),
+        ("1.13.1", "11.7", "RTX 5090", "2.7.1+cu128 0.22.1+cu128 2.7.1+cu128", "build of 2.7.1"),
         ("2.9.1", "12.6", "Thor", "2.9.1+cu130 0.24.1+cu130 2.9.1+cu130", ""),
         ("2.11.0", "13.0", "K80", "2.7.1+cu118 0.22.1+cu118 2.7.1+cu118", "whose last torch is 2.7.1"),
         ("2.16.0", "13.2", "GTX 1080", "2.14.1+cu126 0.29.1+cu126 2.11.0+cu126", "whose last torch is 2.14.1"),
@@ -45,6 +46,12 @@ def test_torch_moves_as_little_as_it_can(version, cuda, gpu, pins, said):
     asked = dict(word.split("==") for word in found.commands[-1] if "==" in word)
     assert " ".join(asked[name] for name in ("torch", "torchvision", "torchaudio")) == pins
     assert said in found.fix and (said or found.fix.splitlines()[0].endswith("build:"))
+
+
+def test_a_python_that_the_fitting_torch_has_no_wheel_for():
+    with_torch("2.4.1", "12.1", Path("env/lib/python3.8/site-packages"))
+    found = cure("RTX 5090")
+    assert (found.commands, "make an environment with Python 3.9 to 3.13" in found.fix) == ([], True)
 
 
 def test_conda_gets_no_pip():
@@ -71,6 +78,21 @@ def test_a_source_that_is_gone_is_not_looked_for_on_the_index(origin):
     write(info / "direct_url.json", json.dumps(origin))
     found = cure("A100")
     assert (found.commands, found.fix.endswith(" git+https://github.com/some/k")) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("hook", "text", "is_isolated"),
+    [
+        ("_k_editable.py", "install({}, {}, '/b', True, True, [], [], '')", False),
+        ("_k_editable.py", "install({}, {}, None, False, True, [], [], '')", True),
+        ("_k_editable_loader.py", "", False),
+    ],
+)
+def test_an_install_that_builds_on_import_keeps_its_tools(hook, text, is_isolated):
+    write("k/k.so", "").write_bytes(fatbin(200))
+    info = put(SITE, "k", {hook: text.encode()})
+    write(info / "direct_url.json", json.dumps({"url": Path("k").absolute().as_uri(), "dir_info": {"editable": True}}))
+    assert ("--no-build-isolation" not in cure("A100").commands[-1]) == is_isolated
 
 
 def test_windows(monkeypatch):

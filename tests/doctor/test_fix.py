@@ -115,6 +115,109 @@ def test_the_libraries_that_torch_pins_and_the_torchaudio_that_goes_with_it(env)
     assert fix_moves(env) == {"nvidia_nccl": "2.0", "torchaudio": "2.8.0"}
 
 
+NCCL = "nvidia/nccl/lib/libnccl.so.2"
+
+
+def publish_torch_with_libraries():
+    """torch needs a symbol of NCCL 2, and cuDNN. It takes any cuBLAS."""
+    for name, version, source in [("cu11", "1", ""), ("cu13", "1", ""), ("cu13", "2", 'extern "C" void ncclNew() {}')]:
+        library = shared(source, "-Wl,-soname,libnccl.so.2", name="libnccl.so.2")
+        publish("pypi", f"nvidia-nccl-{name}", version, {NCCL: library})
+    cudnn = shared("", "-Wl,-soname,libcudnn.so.1", name="libcudnn.so.1")
+    publish("pypi", "nvidia-cudnn", "1", {"nvidia/libcudnn.so.1": cudnn})
+    publish("pypi", "cuda-toolkit", "13", requires=["nvidia-cudnn==1.*"])
+    for name in ("triton", "nvidia-cublas"):
+        publish("pypi", name, "1"), publish("pypi", name, "2")
+    shared("", "-Wl,-soname,libc10.so", name="libc10.so")
+    source = 'extern "C" void ncclNew();\nvoid f() { ncclNew(); }'
+    cuda = shared(source, "-lc10", "-l:libnccl.so.2", "-l:libcudnn.so.1")
+    files = torch_files("2.8.0", "13.0", libc10=Path("libc10.so").read_bytes(), libtorch_cuda=cuda)
+    pins = ["nvidia-nccl-cu13==2", "nvidia-cublas==1", "cuda-toolkit==13", "triton==1"]
+    publish("pypi", "torch", "2.8.0", files, pins)
+
+
+def test_only_the_libraries_at_fault_are_put_back_also_those_behind_a_missing_one(env):
+    publish_torch_with_libraries()
+    env.install("--no-deps", "torch", "cuda-toolkit", "nvidia-nccl-cu13==1", "triton==2", "nvidia-cublas==2")
+    assert fix_moves(env) == {"nvidia_cudnn": "1", "nvidia_nccl_cu13": "2"}
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_library_that_another_wheel_wrote_over(is_removed, env):
+    publish_torch_with_libraries()
+    env.install("torch"), env.install("nvidia-nccl-cu11")
+    if is_removed:
+        (env.site / NCCL).unlink()
+    assert fix_moves(env) == {}
+
+
+@pytest.mark.parametrize("env", ["pip"], indirect=True)
+def test_the_pip_of_a_copied_venv_is_not_used(env, monkeypatch):
+    publish_torch_with_libraries()
+    os.rename("env", "spare"), venv("original", "--upgrade"), shutil.copytree("original", "env", symlinks=True)
+    env.install("torch"), env.install("--no-deps", "nvidia-nccl-cu13==1")
+    monkeypatch.setenv("PATH", f"{os.path.abspath('env/bin')}:{os.environ['PATH']}")
+    assert fix_moves(env) == {"nvidia_nccl_cu13": "2"} and not list(Path("original").rglob("nvidia*"))
+
+
+def publish_extension(name, releases):
+    """Only the release that pins torch 2.8.0 loads beside it."""
+    c10 = shared("namespace c10 { void own() {} }", "-Wl,-soname,libc10.so", name="libc10.so")
+    publish("pypi", "torch", "2.8.0", torch_files("2.8.0", "12.8", libc10=c10))
+    for version, pin in releases.items():
+        symbol = "own" if version in ("2.8.0", "2") else "other"
+        module = shared(f"namespace c10 {{ void {symbol}(); }}\nvoid f() {{ c10::{symbol}(); }}", "-lc10")
+        publish("pypi", name, version, {f"{name}/_C.so": module}, [pin])
+
+
+def test_the_release_of_an_extension_that_pins_this_torch(env):
+    publish_extension("xf", {"1": "torch==2.5.1", "2": "torch==2.8.0", "3": "torch==2.9.0"})
+    env.install("--no-deps", "torch", "xf==1")
+    assert fix_moves(env) == {"xf": "2"}
+
+
+def uv_project(env, monkeypatch, dependencies, more=""):
+    monkeypatch.delenv("UV_NO_CONFIG")
+    monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", "env")
+    write("pyproject.toml", f"[project]\nname = 'p'\nversion = '0'\ndependencies = {dependencies}\n{more}")
+    run(env.uv, "sync")
+
+
+def survives_a_sync(env, gpu="H100"):
+    cured = versions(env.site)
+    run(env.uv, "sync", "--locked")
+    doctor(gpu=gpu)
+    return versions(env.site) == cured
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_a_cure_outlasts_uv_sync(env, monkeypatch):
+    publish_extension("torchaudio", {"2.8.0": "torch", "2.11.0": "torch"})
+    uv_project(env, monkeypatch, ["torch", "torchaudio"])
+    assert fix_moves(env) == {"torchaudio": "2.8.0"} and survives_a_sync(env)
+    declared = Path("pyproject.toml").read_text()
+    env.install("torchaudio==2.11.0")
+    assert fix_moves(env) == {"torchaudio": "2.8.0"} and Path("pyproject.toml").read_text() == declared
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_a_rebuild_outlasts_uv_sync(env, monkeypatch):
+    project("1.0", "kern-1.0")
+    listed(shutil.make_archive("pypi/kern/kern-1.0", "gztar", base_dir="kern-1.0"))
+    uv_project(env, monkeypatch, ["kern"])
+    assert fix_moves(env) == {} and survives_a_sync(env)
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_a_uv_project_gets_the_lines_for_pytorchs_index(env, monkeypatch):
+    publish_torch(), publish("pypi", "nvidia-cublas-cu12", "12.6")
+    uv_project(env, monkeypatch, ["torch==2.8.0", "numpy"])
+    (package,) = json.loads(doctor("--json", gpu="GTX 1080", expect=1).stdout)["packages"]
+    lines = package["gpus"][0]["fix"].splitlines()[1:-2]
+    write("pyproject.toml", Path("pyproject.toml").read_text() + "\n".join(lines))
+    assert set(fix_moves(env, "GTX 1080")) == {"torch", "nvidia_cublas_cu12"} and survives_a_sync(env, "GTX 1080")
+
+
 def project(version="1.0", folder="project"):
     write(f"{folder}/k.cu", KERNEL), write(f"{folder}/setup.py", SETUP.format(version=version))
     write(
@@ -139,6 +242,16 @@ def test_a_package_from_a_folder_is_built_afresh(how, env):
     env.install(*how, project())
     assert fix_moves(env) == {}
     assert "sm_90" in dumped(next((Path("project") if how else env.site).glob("kern*.so")))
+
+
+@pytest.mark.parametrize("env", ["pip"], indirect=True)
+def test_an_extension_in_this_folder_is_built_in_place(env):
+    project(folder=".")
+    write("setup.py", SETUP.format(version="1").replace("not os.path.exists(path)", "True"))
+    env.install("--upgrade", "setuptools")
+    run("env/bin/python", "setup.py", "build_ext", "--inplace")
+    assert fix_moves(env) == {}
+    assert "sm_90" in dumped(next(Path().glob("kern*.so")))
 
 
 def test_a_package_from_the_index_keeps_its_version(env):

@@ -74,7 +74,7 @@ def test_an_extension_of_torch(source, flags, meaning, site):
     assert codes(report) == ["cannot-load"] * bool(meaning) and (meaning or "") in str(report)
 
 
-def test_a_library_of_cuda_may_lie_anywhere_in_the_environment_or_on_the_path(site, monkeypatch):
+def test_a_library_that_merely_lies_in_the_environment_is_not_found(site, monkeypatch):
     put(site, "ext", {"ext/k.so": with_kernels(stub("libcufft.so.9"), stub("libcuda.so.1"))})
     put(site, "nvidia_new", {"nvidia/libcufft.so.11": shared("")})
     assert "another CUDA, and the environment has libcufft.so.11" in str(archsel.doctor("env", gpus="A100"))
@@ -83,6 +83,8 @@ def test_a_library_of_cuda_may_lie_anywhere_in_the_environment_or_on_the_path(si
         patch.setenv("LD_LIBRARY_PATH", str(Path("lib").absolute()))
         assert codes(archsel.doctor("env", gpus="A100")) == []
     put(site, "nvidia_old", {"nvidia/libcufft.so.9": Path("libcufft.so.9").read_bytes()})
+    assert "where nothing leads the loader" in str(archsel.doctor("env", gpus="A100"))
+    write(site / "ext/__init__.py", "import ctypes, nvidia\nctypes.CDLL(nvidia.__path__[0] + '/libcufft.so.9')")
     assert codes(archsel.doctor("env", gpus="A100")) == []
 
 
@@ -114,7 +116,7 @@ def test_torch_alone_answers_for_its_libraries(site):
     put(site, "ext", {"ext.so": shared("", "-ltorch_cuda")})
     (note,) = archsel.doctor("env", gpus="A100").notes
     assert note.message.startswith("torch 2.9.0 cannot be loaded: libtorch_cuda.so needs ncclNew")
-    assert note.to_dict()["commands"][-1][-1] == "torch==2.9.0"
+    assert "install torch again" in note.help
 
 
 def test_what_no_rebuild_would_cure():

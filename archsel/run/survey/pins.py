@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...cuda import pytorch
 from ...cuda.targets import Pair
-from ...pyenv import torch
+from ...pyenv import toml, torch
 from ...standin.setting import UV_TORCH_VARIABLE
-from . import installs, pyproject
+from . import installs
 from .command import Step
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ def admits(text: str, version: str) -> bool:
 
 def locked_packages(step: Step) -> list[dict[str, Any]]:
     lock = os.path.join(installs.workspace_folder(step), "uv.lock")
-    packages = pyproject.read(lock).get("package")
-    return [each for each in packages if isinstance(each, dict)] if isinstance(packages, list) else []
+    return toml.tables(toml.read(lock), "package")
 
 
 def _parsed(text: str) -> Requirement | None:
@@ -101,8 +100,8 @@ def _parsed(text: str) -> Requirement | None:
 
 
 def _dependencies(step: Step) -> list[object]:
-    declared = pyproject.value(pyproject.read(f"{installs.project_folder(step)}/pyproject.toml"), "project")
-    dependencies = pyproject.value(declared, "dependencies")
+    declared = toml.value(toml.read(f"{installs.project_folder(step)}/pyproject.toml"), "project")
+    dependencies = toml.value(declared, "dependencies")
     return dependencies if isinstance(dependencies, list) else []
 
 

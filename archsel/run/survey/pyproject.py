@@ -3,32 +3,9 @@
 from __future__ import annotations
 
 import re
-import sys
 from pathlib import Path
-from typing import Any
 
-from ...standin.files import read_text
-
-
-def read(path: str) -> dict[str, Any]:
-    """Empty if the file is missing or faulty; the installer will say so."""
-    if not (text := read_text(path)):
-        return {}
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    try:
-        return tomllib.loads(text.removeprefix("\ufeff"))
-    except (ValueError, RecursionError):
-        return {}
-
-
-def value(table: object, *keys: str) -> Any:
-    """What lies under these keys; None if they lead nowhere."""
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
+from ...pyenv.toml import read, value
 
 
 def build_requirements(folder: str) -> list[object]:

@@ -16,8 +16,8 @@ from ...pyenv.imports import has_a_fallback
 from ...pyenv.python import Environment
 from ...pyenv.records import Package, normal
 from ...spec.gpus import gpu_options
-from ...verdict.loading import Loader
-from ...verdict.packages import comes_with_torch, judge
+from ...verdict.loading import Loader, comes_with_torch
+from ...verdict.packages import judge
 from ..build import Build
 from ..survey import asked, installs
 from ..survey.command import Step

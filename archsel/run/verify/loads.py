@@ -18,7 +18,8 @@ from ...pyenv.packages import packages
 from ...pyenv.python import Environment
 from ...pyenv.records import Package
 from ...verdict.faults import Fault
-from ...verdict.loading import Loader, is_of_cuda_or_torch
+from ...verdict.loading import Loader
+from ...verdict.names import is_of_cuda_or_torch
 from ..survey import installs
 from ..survey.project import Survey
 
@@ -90,8 +91,6 @@ def fault_of(chosen: Loader, path: str, package: Package, has_kernels: bool) -> 
     """Why this loader could not load the file, if the reason lies with CUDA or torch."""
     is_module = chosen.is_python_module(path)
     fault = chosen.fault(path, package, has_kernels)
-    if not fault and is_module:
-        return chosen.module_fault(path, package)
     # Python looks up all of a module's symbols at once. Another library may get its own from whatever loads it.
     if fault and (fault.is_of_cuda_or_torch or (fault.lacks_kernels and is_module)):
         return fault

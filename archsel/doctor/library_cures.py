@@ -1,0 +1,69 @@
+"""The cures for a module that is sound, where the library that it gets is missing or another one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from packaging.requirements import Requirement
+
+from ..cuda.parts import part_in_wheel, part_of
+from ..diagnostics import Remedy
+from ..host import loader
+from ..pyenv.records import Package, normal
+from ..pyenv.requirements import as_argument, installed_for, is_met, requirements_of
+from ..verdict.faults import Fault
+from ..verdict.names import is_of_cuda
+from .patient import Patient
+
+
+def cure(package: Package, fault: Fault, uses_torch: bool, patient: Patient) -> Remedy | None:
+    """None where the libraries are as they should be, so that the fault is the package's."""
+    return _for_the_path(fault, patient) or _for_condas(fault, patient) or _pinned(package, fault, uses_torch, patient)
+
+
+def _for_the_path(fault: Fault, patient: Patient) -> Remedy | None:
+    folder = os.path.dirname(fault.found)
+    asked = [each for each in loader.asked_folders() if os.path.realpath(each) == folder]
+    if not asked or any(folder.startswith(os.path.realpath(site)) for site in patient.environment.sites):
+        return None
+    return Remedy(f"take {asked[0]} out of LD_LIBRARY_PATH, which puts that copy first")
+
+
+def _for_condas(fault: Fault, patient: Patient) -> Remedy | None:
+    """There is no command, since conda's solver may move any other package."""
+    installed = (package for package in patient.packages if package.by_conda)
+    owner = next((each for each in installed if fault.found in map(os.path.realpath, each.files)), None)
+    return Remedy(f"update {owner.name} with conda, which installed it") if owner else None
+
+
+def _pinned(package: Package, fault: Fault, uses_torch: bool, patient: Patient) -> Remedy | None:
+    """Install those of NVIDIA's wheels that the fault involves, as they are pinned, and no others."""
+    torch = patient.torchs_package if uses_torch or package.is_nvidias else None
+    pins = _pins(filter(None, [torch, package]), patient)
+    user = os.path.basename(fault.needed_by)
+    involved = [*fault.parts, *([part_of(user)] if is_of_cuda(user) else [])]
+    wanted = [pins[part] for part in dict.fromkeys(involved) if part in pins]
+    wanted = [pin for pin in wanted if not is_met(pin, patient.packages)]
+    if not wanted and (package.is_torch or package.is_nvidias):
+        # Wheels for two CUDAs share their paths, so one that is installed may have lost its files to the other.
+        wanted = [pins[part] for part in fault.parts if part in pins]
+    if not wanted or package.by_conda:
+        return None
+    sentence = f"put back the libraries that {(torch or package).name} pins"
+    replaced = installed_for(wanted[0], patient.packages)
+    return patient.installing(replaced, sentence, list(map(as_argument, wanted)), ["--no-deps", "--force-reinstall"])
+
+
+def _pins(packages: Iterable[Package], patient: Patient) -> dict[str, Requirement]:
+    """For each part of CUDA, the first word on its wheel: that of these packages, or else of NVIDIA's between."""
+    pins: dict[str, Requirement] = {}
+    waiting = list(packages)
+    for package in waiting:
+        for requirement in requirements_of(package, with_extras=True):
+            if part := part_in_wheel(normal(requirement.name)):
+                pins.setdefault(part, requirement)
+            between = installed_for(requirement, patient.packages)
+            if between and (between.is_nvidias or between.is_cuda_toolkit) and between not in waiting:
+                waiting.append(between)
+    return pins

@@ -1,0 +1,61 @@
+"""The cures for a prebuilt extension that was made for another torch than the installed one."""
+
+from __future__ import annotations
+
+from packaging.requirements import Requirement
+
+from ..cuda import pytorch
+from ..cuda.pytorch import parse_release, release_text
+from ..diagnostics import Remedy
+from ..pyenv.records import Package, normal
+from ..pyenv.requirements import allows, as_argument, installed_for, requirements_of
+from . import torch_cures
+from .patient import Patient
+
+_ALWAYS_THERE = {"torch", "numpy"}
+
+
+def its_torch(package: Package, patient: Patient) -> Remedy:
+    """For an environment that has none."""
+    sentence = "install the torch that it was built for"
+    pin = _torchs_pin(package)
+    if not pin or "==" not in str(pin.specifier) or package.by_conda:
+        return Remedy(sentence)
+    local = (package.version or "").partition("+")[2]
+    index = torch_cures.index_of(local) if local.startswith("cu") else None
+    return patient.installing(None, sentence, [as_argument(pin)], index=index)
+
+
+def matching_companion(package: Package, patient: Patient) -> Remedy | None:
+    """The torchvision or torchaudio of this torch. None where torch is no official build."""
+    torch = patient.torchs_package
+    if not torch or not torch.version or not package.version or package.by_conda or torch.source != ():
+        return None
+    release = pytorch.companion(normal(package.name), parse_release(torch.version), parse_release(package.version))
+    local = torch.version.partition("+")[2]
+    version = release_text(release) + (f"+{local}" if local else "")
+    if version == package.version:
+        return None
+    sentence = f"install the release that goes with {torch}"
+    index = torch_cures.index_of(local) if local else None
+    return patient.installing(package, sentence, [f"{package.name}=={version}"], ["--no-deps"], index)
+
+
+def matching_release(package: Package, patient: Patient) -> Remedy | None:
+    """Let the installer find the release that pins this torch. None where that could move another package."""
+    torch, pin = patient.torchs_package, _torchs_pin(package)
+    if not torch or not pin or allows(pin, torch.version) or package.source != () or package.by_conda:
+        return None
+    if {normal(each.name) for each in requirements_of(package, with_extras=False)} - _ALWAYS_THERE:
+        return None
+    for requirement in requirements_of(torch, with_extras=False):
+        other = installed_for(requirement, patient.packages)
+        if other and not allows(requirement, other.version):
+            return None
+    pins = [f"{package.name}!={package.version}", f"torch=={torch.version}"]
+    sentence = f"install the release that goes with {torch}"
+    return patient.installing(package, sentence, pins, ["--only-binary", package.name])
+
+
+def _torchs_pin(package: Package) -> Requirement | None:
+    return next((each for each in requirements_of(package, with_extras=False) if normal(each.name) == "torch"), None)

@@ -1,0 +1,175 @@
+"""`doctor` exits 1 exactly where the real import fails."""
+
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from environments import SUFFIX, put, shared, torch_files, venv
+from support import KERNEL, NVCC, codes, gencode, run, write
+
+import archsel
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="it reads ELF files")]
+
+MODULE = """#include <Python.h>
+static PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "m", 0, -1}};
+PyMODINIT_FUNC PyInit_{}() {{ return PyModule_Create(&definition); }}
+"""
+RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,", "-Wl,--enable-new-dtags,-rpath,"
+GONE = "namespace c10 { void gone(); }\nvoid f() { c10::gone(); }"
+IMPORT_TORCH = b"import ctypes\nctypes.CDLL(__path__[0] + '/lib/libtorch_cuda.so')\n"
+
+
+@pytest.fixture
+def site():
+    return venv()
+
+
+def library(name, source="", *flags):
+    return shared(source, f"-Wl,-soname,{name}", *flags, name=name)
+
+
+def module(name, source="", *flags):
+    return shared(MODULE.format(name) + source, f"-I{sysconfig.get_path('include')}", *flags)
+
+
+def kernels(*flags):
+    run(NVCC, "-shared", "-Xcompiler=-fPIC", *gencode("8.0"), write("k.cu", KERNEL), *flags, "-o", "k.so")
+    return Path("k.so").read_bytes()
+
+
+def with_torch(site, source="", *flags, metadata=""):
+    files = {"libc10": library("libc10.so")}
+    files["libtorch_cuda"] = library("libtorch_cuda.so", source, "-lc10", RPATH + "$ORIGIN", *flags)
+    put(site, "torch", torch_files("2.9.0", "13.0", **files) | {"torch/__init__.py": IMPORT_TORCH}, "2.9.0", metadata)
+
+
+def agrees(name, imports):
+    """Check the import and doctor against what is expected, and give the report."""
+    assert (run("env/bin/python", "-c", f"import {name}", expect=None).returncode == 0) == imports
+    report = archsel.doctor("env", gpus="A100")
+    assert codes(report) == ([] if imports else ["cannot-load"]) and report.ok == imports
+    return report
+
+
+@pytest.mark.parametrize(
+    ("modules", "helpers", "imports"),
+    [
+        ([RPATH + "$ORIGIN:$ORIGIN/kit"], [], True),
+        ([RUNPATH + "$ORIGIN:$ORIGIN/kit"], [], False),
+        ([RUNPATH + "$ORIGIN:$ORIGIN/kit", "-l:libcurand.so.1"], [], True),
+        ([RPATH + "$ORIGIN:$ORIGIN/kit"], [RUNPATH + "/nowhere"], False),
+        ([RUNPATH + "$ORIGIN"], [RUNPATH + "${ORIGIN}/kit"], True),
+    ],
+    ids=["inherited", "not inherited", "loaded already", "RUNPATH ends the inheritance", "its own"],
+)
+def test_search_paths(modules, helpers, imports, site):
+    files = {
+        "p/kit/libcurand.so.1": library("libcurand.so.1"),
+        "p/__init__.py": b"from . import _C",
+        "p/k.so": kernels(),
+    }
+    files["p/libhelper.so.1"] = library("libhelper.so.1", "", "-l:libcurand.so.1", *helpers)
+    put(site, "p", files | {f"p/_C{SUFFIX}": module("_C", "", "-l:libhelper.so.1", *modules)})
+    agrees("p", imports)
+
+
+@pytest.mark.parametrize(("tag", "imports"), [(RPATH, True), (RUNPATH, False)])
+def test_an_old_library_on_the_path_comes_between_rpath_and_runpath(tag, imports, site, monkeypatch):
+    write("old/libnvJitLink.so.1", "").write_bytes(library("libnvJitLink.so.1"))
+    new = library("libnvJitLink.so.1", 'extern "C" void __nvJitLinkNew() {}')
+    use = 'extern "C" void __nvJitLinkNew();\nvoid f() { __nvJitLinkNew(); }'
+    sparse = library("libcusparse.so.1", use, "-l:libnvJitLink.so.1", tag + "$ORIGIN")
+    put(site, "nvidia_both", {"nvidia/libnvJitLink.so.1": new, "nvidia/libcusparse.so.1": sparse})
+    with_torch(site, "", "-l:libcusparse.so.1", f"-Wl,-rpath,{site}/nvidia")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(Path("old").absolute()))
+    report = agrees("torch", imports)
+    assert imports or f"take {Path('old').absolute()} out of LD_LIBRARY_PATH" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("NEW { global: *; };", ""),
+        ("OLD { global: *; };", "needs version NEW"),
+        ("OLD { global: cuptiGo; }; NEW { global: other; };", "needs cuptiGo"),
+    ],
+)
+def test_versions_of_symbols(script, said, site):
+    def cupti(script):
+        source = 'extern "C" { void cuptiGo() {} void other() {} }'
+        return library("libcupti.so.1", source, f"-Wl,--version-script={write('versions', script)}")
+
+    cupti("NEW { global: *; };")
+    with_torch(site, 'extern "C" void cuptiGo();\nvoid f() { cuptiGo(); }', "-l:libcupti.so.1", f"-Wl,-rpath,{site}/n")
+    put(site, "nvidia_cupti", {"n/libcupti.so.1": cupti(script)})
+    assert said in str(agrees("torch", not said))
+
+
+@pytest.mark.parametrize("name", ["libp_cuda.so.1", "libhelper.so"])
+@pytest.mark.parametrize(
+    ("place", "start", "imports"),
+    [(None, "", False), ("p/lib", "", False), ("p/lib", "import ctypes; ctypes.CDLL(__path__[0] + '/lib/{}')", True)],
+)
+def test_a_packages_own_library(name, place, start, imports, site):
+    own = library(name)
+    files = {"p/__init__.py": f"{start.format(name)}\nfrom . import _C".encode(), "p/k.so": kernels()}
+    files |= {f"p/_C{SUFFIX}": module("_C", "", f"-l:{name}")} | ({f"{place}/{name}": own} if place else {})
+    put(site, "p", files)
+    assert imports or name in str(agrees("p", imports))
+    agrees("p", imports)
+
+
+def test_a_package_whose_kernels_were_all_in_the_missing_library(site):
+    library("libp_cuda.so")
+    put(site, "p", {"p/__init__.py": b"from . import fast", f"p/fast{SUFFIX}": module("fast", "", "-lp_cuda")})
+    agrees("p", False)
+
+
+@pytest.mark.parametrize("name", ["_C", "ops"])
+@pytest.mark.parametrize("other", ["p.libs/libnvjpeg-0a1b.so.1", "p/image.so"])
+def test_code_that_runs_does_not_save_a_main_module(name, other, site):
+    with_torch(site)
+    files = {"p/__init__.py": b"import torch\nfrom .api import *", "p/api.py": f"from p import {name}".encode()}
+    put(site, "p", files | {f"p/{name}{SUFFIX}": module(name, GONE, "-lc10"), other: kernels()})
+    agrees("p", False)
+
+
+def test_a_module_that_the_package_can_do_without(site):
+    with_torch(site)
+    start = b"import torch\ntry:\n    from . import extra\nexcept ImportError:\n    pass"
+    put(site, "p", {"p/__init__.py": start, f"p/extra{SUFFIX}": module("extra", GONE, "-lc10"), "p/k.so": kernels()})
+    run("env/bin/python", "-c", "import p")
+    report = archsel.doctor("env", gpus="A100")
+    assert (report.ok, codes(report)) == (True, ["cannot-load"])
+
+
+@pytest.mark.parametrize("path", ["p/torch-{}.{}/lib/libp.so", "p/libp_torch{}{}-cuda.so", "p/_C_pt{}_{}.so"])
+def test_a_library_for_each_torch(path, site):
+    with_torch(site)
+    files = {path.format(2, 6): shared(GONE, "-lc10"), path.format(2, 9): shared("", "-lc10")}
+    start = f"import ctypes, torch\nctypes.CDLL({str(site / path.format(2, 9))!r})"
+    put(site, "p", files | {"p/__init__.py": start.encode()})
+    agrees("p", True)
+
+
+@pytest.mark.parametrize(("start", "imports"), [("import torch", True), ("", False)])
+def test_what_torch_has_loaded_serves_those_that_import_it(start, imports, site):
+    put(site, "nvidia_blas", {"n/libcublas.so.1": library("libcublas.so.1")})
+    with_torch(site, "", "-l:libcublas.so.1", f"-Wl,-rpath,{site}/n")
+    files = {
+        "p/__init__.py": f"{start}\nfrom . import _C".encode(),
+        f"p/_C{SUFFIX}": module("_C", "", "-l:libcublas.so.1"),
+    }
+    put(site, "p", files)
+    agrees("p", imports)
+
+
+def test_a_library_that_a_requirement_of_a_requirement_loads(site):
+    start = b"import ctypes\nctypes.CDLL(__path__[0] + '/libgpumem.so')"
+    put(site, "mem", {"mem/libgpumem.so": library("libgpumem.so"), "mem/__init__.py": start})
+    put(site, "middle", {"middle.py": b"import mem"}, metadata="Requires-Dist: mem\n")
+    files = {"p/__init__.py": b"import middle\nfrom . import _C", f"p/_C{SUFFIX}": module("_C", "", "-lgpumem")}
+    put(site, "p", files, metadata="Requires-Dist: middle\n")
+    agrees("p", True)
