@@ -37,15 +37,15 @@ def replacing(targets: list[Target]) -> Change:
 
 def _change(call: NvccCall, asked: list[Target], wanted: Wanted, toolkit: Toolkit, given_up: int) -> Change:
     can_build_all = all(catalog.builds(toolkit, target) for target in asked)
-    if not call.compiles and not call.links:  # nvcc checks the targets of a host source too
+    if not call.has_sources and not call.links:  # nvcc checks the targets all the same
         return Change([]) if can_build_all else replacing(retarget([], wanted, toolkit))
     if call.makes_one_image and asked and can_build_all:
         return Change(asked)  # the project picks among such files by itself
-    if not call.compiles:
+    if not call.has_sources:
         targets = for_link(asked, wanted, toolkit)
     else:
         targets = retarget(asked, wanted, toolkit, call.implied_ptx, given_up)
-    if call.compiles and call.links and call.links_others:
+    if call.has_sources and call.links and call.links_others:
         targets = for_compile_and_link(targets, wanted, toolkit)
     if not targets:
         return Change(asked)  # nvcc will say that it cannot build these
@@ -58,7 +58,7 @@ def _change(call: NvccCall, asked: list[Target], wanted: Wanted, toolkit: Toolki
 def _with_lto(call: NvccCall, targets: list[Target]) -> Change | None:
     """Give a compile link-time IR in place of machine code. nvcc takes -dlto there only beside a single -arch."""
     by_switch, kinds = call.has(*LTO_FLAGS), call.code_kinds
-    if not call.compiles or not (by_switch or "lto" in kinds):
+    if not call.has_sources or not (by_switch or "lto" in kinds):
         return None
     machine_code = [target for target in targets if not target.is_ptx]
     if by_switch and len(machine_code) == 1 and machine_code[0].virtual == machine_code[0].arch:

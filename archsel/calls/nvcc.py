@@ -46,6 +46,11 @@ class NvccCall(Call):
         return any(name.endswith((".cu", ".ptx")) for name in self.inputs)
 
     @property
+    def has_sources(self) -> bool:
+        """Whether it reads any. A host source needs its neighbours' targets, which Thrust puts into its names."""
+        return self.compiles or bool(self.sources)
+
+    @property
     def links(self) -> bool:
         if self.has(*_DEVICE_LINK):
             return True

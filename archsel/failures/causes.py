@@ -100,6 +100,8 @@ def own_mistake(failure: Failure, is_of_a_library: Callable[[str], bool]) -> Err
     if "#error" in failure.errors[0].text:  # the source refuses its settings, which is no mistake of its own
         return None
     others = re.findall(r"(?m)^([^\s:]+):[0-9]+:[0-9]+: note: (?:previous|.* previously)", failure.messages)
+    if "more than one" in failure.errors[0].text:
+        others += re.findall(r"\(declared at line [0-9]+ of (.+)\)", failure.said)
     if any(map(is_of_a_library, others)):  # it clashes with what a library has gained
         return None
     told = (error.text if error.names else f"{error.text} {failure.code_at(error)}" for error in failure.errors)

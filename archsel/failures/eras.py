@@ -48,6 +48,7 @@ _OF_CUDA_11 = (
     "cudaUnbindTexture",
     "cudaBindSurfaceToArray",
 )
+_TEXTURE_TYPES = (["texture"], ["textureReference"], ["surfaceReference"])
 _INSTEAD = {
     f"{TEXTURE_REFERENCES}|cuda(?:Bind|Unbind)": "texture objects",
     "cudaDeviceProp::": "cudaDeviceGetAttribute",
@@ -100,9 +101,10 @@ def _names_in(error: Error, failure: Failure) -> Iterator[str]:
     yield from names
     yield from (f"{scope}::{member}" for scope in names for member in names)
     for scope in failure.namespaces_opened_at(error):
-        yield from (f"{scope}::{name}" for name in names)
+        scopes_used = re.findall(r"(?<![\w:])(\w+)\s*::", code) if '"::"' in error.text else []
+        yield from (f"{scope}::{name}" for name in (*names, *scopes_used))
     yield from re.findall(r"\b(?:cub|thrust|cuda)::\w+", re.sub(r"\s*::\s*", "::", code))
-    if error.text.endswith(("texture is not a template", "surface is not a template")) or names == ["texture"]:
+    if error.text.endswith(("texture is not a template", "surface is not a template")) or names in _TEXTURE_TYPES:
         yield TEXTURE_REFERENCES
     if re.search(_OF_ARGUMENTS, error.text) or any("(" in name for name in names):
         called = f"{' '.join(names)} {failure.statement_at(error)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -21,6 +22,7 @@ _DECORATION = r"\b(?:const|struct|class) |::(?:THRUST|CUB)_\w+_NS|::_V_\w+|::__4
 _MISSING_HEADER = r"[^:]+: (?:'(?P<by_clang>[^']+)' file not found|(?P<by_gcc>[\w./+-]+) ?: )"
 _SUGGESTED_HEADER = rf"(?:include|header) [{_QUOTES}]?<([\w/.]+)>"
 _UNDEFINED_SYMBOL = rf"undefined (?:reference to (?:symbol )?[{_QUOTES}]|symbol: )([^{_QUOTES}@\n]+)"
+_UNKNOWN_NAME = r'is undefined|not (?:been )?declared|undeclared|name followed by "::"'
 _EXCERPT = r"(?m)^(?:[ \t]|[0-9]+ \|).*\n?"
 _NO_CODE = r"""//.*|/\*.*?(?:\*/|$)|"(?:\\.|[^"\\])*\""""
 _LONGEST_LINE = 2000
@@ -81,10 +83,13 @@ class Failure(NamedTuple):
         return " ".join(parts)
 
     def namespaces_opened_at(self, error: Error) -> list[str]:
-        """Those that the error's file has a using-directive for, if the error is about a name that is unknown."""
-        if not self.read_file or not re.search("is undefined|not declared|undeclared", error.text):
+        """Those that the error's file, or a header beside it, opens; if the error is about a name that is unknown."""
+        if not self.read_file or not re.search(_UNKNOWN_NAME, error.text):
             return []
-        return re.findall(r"(?m)^\s*using namespace (\w+);", "\n".join(_lines(self.read_file, error.file)))
+        own = "\n".join(_lines(self.read_file, error.file))
+        headers = re.findall(r'(?m)^\s*#\s*include\s*"([^"\n]+)"', own)
+        texts = [own, *(self.read_file(posixpath.join(posixpath.dirname(error.file), name)) for name in headers)]
+        return re.findall(r"(?m)^\s*using namespace (\w+);", "\n".join(texts))
 
     def _code(self, file: str, first: int, last: int) -> str:
         lines = _lines(self.read_file, file) if self.read_file else []

@@ -20,8 +20,12 @@ _RELATION, _VALUE = r"(?P<relation>[<>]=?|[=!]=)", r"\b(?P<value>[0-9]{6})[lL]?\
 # A library may compare its own alias, as in FMT_CPLUSPLUS or _MSVC_LANG.
 _STANDARD = r"\b(?!__cpp_)(?i:\w*(?:cplusplus|cpp|cxx|_lang)\w*)"
 _COMPARISONS = (rf"{_STANDARD}[\s)]*{_RELATION}[\s(]*{_VALUE}", rf"{_VALUE}[\s)]*{_RELATION}[\s(]*{_STANDARD}")
-# The tests for library types that a header may have a stand-in for, and the standard that brought them.
-_FEATURES = {17: "any|byte|filesystem|optional|string_view|variant", 20: "source_location|span", 23: "expected|mdspan"}
+# The tests for types and layouts that a header may have a stand-in for, and the standard that brought them.
+_FEATURES = {
+    17: "lib_(?:any|byte|filesystem|optional|string_view|variant)|aligned_new",
+    20: "lib_(?:source_location|span)|char8_t",
+    23: "lib_(?:expected|mdspan)",
+}
 
 DEFAULT = 17  # from gcc 11 and clang 16 on
 
@@ -44,7 +48,7 @@ def year_of(words: Sequence[str]) -> int:
 def tells_apart(header: str, one: int, other: int) -> bool:
     """Whether this text asks for the standard in a way that comes out differently for these two."""
     for first, features in _FEATURES.items():
-        if (one < first) != (other < first) and re.search(rf"\b__cpp_lib_(?:{features})\b", header):
+        if (one < first) != (other < first) and re.search(rf"\b__cpp_(?:{features})\b", header):
             return True
     with_numbers = "\n".join(line for line in header.split("\n") if re.search("(?:199|20[0-9])[0-9]{3}", line))
     values = [_CPLUSPLUS.get(standard, 0) for standard in (one, other)]

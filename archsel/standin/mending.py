@@ -41,9 +41,11 @@ def failure_of(job: Job, failed: relay.Attempt) -> Failure:
 def mend(job: Job, failed: relay.Attempt) -> bool:
     """Change the job's call by the repairs for this failure. False if there is none left to try."""
     site = _site(job)
-    repairs = next_repairs(failure_of(job, failed), site, job.repairs)
+    failure = failure_of(job, failed)
+    repairs = next_repairs(failure, site, job.repairs)
     if including := [repair for repair in repairs if repair.header]:
-        if path := _prelude(job, [*job.repairs, *including], site):
+        path = _prelude(job, [*job.repairs, *including], site)
+        if path and not _changes_a_bystander(job, path, [*job.repairs, *including], site):
             job.words = ["-include", path, *_without_the_prelude(job)]
             job.prelude = path
         else:
@@ -55,6 +57,8 @@ def mend(job: Job, failed: relay.Attempt) -> bool:
         if repair.linked:
             job.words[:0] = [_compiled(job, repair.linked)]
     job.repairs += repairs
+    if not repairs and job.prelude and _has_broken_a_bystander(job, failure, site):
+        job.unplaced = next((repair.trouble, repair.advice) for repair in job.repairs if repair.header)
     if repairs:
         job.add_run_paths()
     return bool(repairs)
@@ -132,22 +136,50 @@ def _part_for(language: Language, repairs: Sequence[Repair], site: Site) -> str:
     return prelude.text(language, list(dict.fromkeys(repair.header for repair in own)), settings[0])
 
 
+def _bystanders(repairs: Sequence[Repair], site: Site) -> list[str]:
+    """The call's sources that get the prelude only because they share the call with one that needs it."""
+    uses = [repair.needed_at for repair in repairs if repair.needed_at]
+    sources = site.call.sources if uses and len(site.call.sources) > 1 else []
+    return [source for source in sources if not any(prelude.reaches(site.preprocessed(source), use) for use in uses)]
+
+
+def _changes_a_bystander(job: Job, path: str, repairs: Sequence[Repair], site: Site) -> bool:
+    """Whether this prelude would send one of them down another branch of an `#if`."""
+    is_of_a_library = cache(partial(paths.is_of_a_library, root=site.toolkit))
+    for source in _bystanders(repairs, site):
+        texts = (site.preprocessed(source), _preprocessed(job, source, "-include", path))
+        before, after = (prelude.own_lines(text, is_of_a_library) for text in texts)
+        if before - after:
+            return True
+    return False
+
+
+def _has_broken_a_bystander(job: Job, failure: Failure, site: Site) -> bool:
+    """Whether the first error is in one of them, which compiles without the prelude."""
+    for source in _bystanders(job.repairs, site):
+        if failure.errors and prelude.reaches(site.preprocessed(source), failure.errors[0]):
+            words = [*_for_one_source(job, source), "-c", "-o", job.temporary("", ".o")]
+            return not relay.run([job.compiler, *words], holds_errors=True).status
+    return False
+
+
 def _without_the_prelude(job: Job) -> list[str]:
     return job.remover([f"include={job.prelude}"]).from_words(job.words)
 
 
-def _preprocessed(job: Job, source: str) -> str:
-    """One source of the call as the preprocessor leaves it, with its #define lines; up to its error, if it has one."""
+def _for_one_source(job: Job, source: str) -> list[str]:
+    """The call's arguments without the prelude, its other inputs and its outputs, and for its first architecture."""
     call = job.call()
     others = [f"={name}" for name in call.inputs if name != source]
     writing = [f"Wp,={value}" for value in call.values("Wp,") if value.startswith("-M")]
-    removed = [*_OF_THE_OUTPUT.split(), *others, *writing]
-    added = ["-E", "-dD"]
-    if job.is_nvcc:
-        removed += TARGET_FLAGS
-        added = ["-E", "-Xcompiler=-dD", *job.first_target_flags()]
-    words = job.remover(removed).from_words(_without_the_prelude(job))
-    return relay.run([job.compiler, *words, *added], holds_errors=True, holds_output=True).printed()
+    removed = [*_OF_THE_OUTPUT.split(), *others, *writing, *(TARGET_FLAGS if job.is_nvcc else ())]
+    return [*job.remover(removed).from_words(_without_the_prelude(job)), *job.first_target_flags()]
+
+
+def _preprocessed(job: Job, source: str, *first: str) -> str:
+    """One source of the call as the preprocessor leaves it, with its #define lines; up to its error, if it has one."""
+    words = [*first, *_for_one_source(job, source), "-E", "-Xcompiler=-dD" if job.is_nvcc else "-dD"]
+    return relay.run([job.compiler, *words], holds_errors=True, holds_output=True).printed()
 
 
 def _compiled(job: Job, source: str) -> str:

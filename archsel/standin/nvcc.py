@@ -87,7 +87,7 @@ class NvccJob(Job):
         forms = setting.forms
         if not forms and max(setting.wanted.own) >= _FIRST_WITH_FORMS:
             forms = files.project_defaults(os.path.join(self.folder, name) for name in call.sources)
-        if not call.compiles and not call.links:  # the toolkit may lack what a build folder cached
+        if not call.has_sources and not call.links:  # the toolkit may lack what a build folder cached
             return changes_for(call, call.targets(setting.toolkit), setting.wanted, setting.toolkit)
         return changes_for(call, [], setting.wanted.with_forms(forms, setting.toolkit), setting.toolkit)
 

@@ -41,6 +41,7 @@ DECOYS = {
         "nvcc k.cu",
         "unknown-cause",
     ),
+    calls.thrust_of_other_targets: compiling("int x = typo; // undefined reference to `f(THRUST_1_SM_800_NS::t)'"),
     calls.missing_dependency: compiling("int x = typo; // ld: cannot find -lmpi"),
     calls.unplaced_header: (
         {"a.cpp": "#define NDEBUG", "k.cpp": "int x = typo;"},

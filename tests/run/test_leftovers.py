@@ -436,3 +436,72 @@ def test_a_rule_with_no_sources_in_a_subfolder():
     write("Makefile", "all: k.o\n\t$(MAKE) -C b\n" + MAKEFILE)
     run("make")
     assert errors(build("A100", "make", expect=1)) == ["no-kernel-image"]
+
+
+APP = KERNEL + "int main() {}"
+
+
+@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+def test_a_plain_builds_output_in_the_source_tree(generator):
+    library = "${CMAKE_SOURCE_DIR}/libk.so"
+    compiling = f"nvcc -arch=sm_90 -shared -Xcompiler=-fPIC ../k.cu -o {library}"
+    rules = f"add_custom_command(OUTPUT {library} COMMAND {compiling} DEPENDS k.cu)\n"
+    write("CMakeLists.txt", CMAKE.format("NONE") + rules + f"add_custom_target(k ALL DEPENDS {library})\n")
+    run("cmake", "-B", "b", "-G", generator), run("cmake", "--build", "b")
+    build("A100", "cmake", "--build", "b")
+    assert held("libk.so") == A100
+
+
+def test_an_output_folder_that_an_included_file_names():
+    write("src/k.cu", APP), write("src/config.mk", "OUT = ../out\n"), write("out/keep", "")
+    write("src/Makefile", "include config.mk\n$(OUT)/app: k.cu\n\tnvcc -arch=sm_90 $^ -o $@\n")
+    run("make", "-C", "src")
+    build("A100", "make", cwd="src")
+    assert held("out/app") == A100
+
+
+def test_a_folder_for_each_gpu_that_a_variable_names(monkeypatch):
+    write("k.cu", APP), write("Makefile", "$(OUT)/app: k.cu\n\tmkdir -p $(OUT)\n\tnvcc $^ -o $@\n")
+    for gpu in ("H100", "A100", "A100"):
+        monkeypatch.setenv("OUT", gpu)
+        build(gpu, "make")
+    assert held("A100/app") == A100 and "sm_90" in held("H100/app")
+
+
+@pytest.mark.parametrize(
+    ("top", "is_built"),
+    [
+        ("all: k.o\n\t$(MAKE) -C scan\n", True),
+        ("all: k.o\n\tcd scan && make\n", True),
+        ("ALL = scan\nall: k.o\n\tfor d in $(ALL); do $(MAKE) -C $$d || exit; done\n", True),
+        ("all: k.o scan\n.PHONY: scan\nscan:\n\t$(MAKE) -C $@\n", True),
+        ("all: k.o\nexamples:\n\t$(MAKE) -C scan\n", False),
+        ("all: k.o\n\t$(MAKE) -C scan help\n", False),
+    ],
+)
+def test_a_committed_program_in_a_subfolder(top, is_built):
+    write("scan/k.cu", APP), write("scan/Makefile", "app: k.cu\n\tnvcc -arch=sm_90 $^ -o $@\nhelp:\n")
+    write("Makefile", top + MAKEFILE)
+    run("make", "-C", "scan"), run("git", "init"), run("git", "add", "scan")
+    assert errors(build("A100", "make", expect=int(is_built))) == ["no-kernel-image"] * is_built
+
+
+def test_ptx_in_a_generated_header_whose_image_make_has_deleted():
+    write("jit.cu", KERNEL)
+    rules = "%_ptx.h: %.ptx\n\tcp $< $@\n%.ptx: %.cu\n\tnvcc -ptx $<\n"
+    write("Makefile", "all: k.o jit_ptx.h\n" + rules + MAKEFILE)
+    build("H100", "make"), build("A100", "make")
+    assert ".target sm_80" in Path("jit_ptx.h").read_text()
+
+
+def test_optix_ir():
+    write("Makefile", "all: k.o k.optixir\n%.optixir: %.cu\n\tnvcc -optix-ir $<\n" + MAKEFILE)
+    build("H100", "make")
+    assert "-optix-ir" in build("A100", "make")
+
+
+def test_a_probe_that_nvcc_runs_and_that_finds_no_gpu():
+    write("arch.cu", "int main() { return 1; }")
+    write("Makefile", "SM := $(shell nvcc -run arch.cu -o arch || echo 80)\nall: k.o\n" + MAKEFILE)
+    build("A100", "make")
+    assert held("k.o") == A100

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from building import build, held
+from building import build, cuda_12, held
 from support import cli, run, visible, write
 
 pytestmark = pytest.mark.slow
@@ -75,3 +75,24 @@ def test_targets_that_a_cmake_folder_took_from_a_run_count_as_none():
     for gpu in ("A100", "H100"):
         build(gpu, "cmake -B b && cmake --build b")
     assert held("b/libk.a") == ["compute_90", "sm_90"]
+
+
+API = "#include <thrust/complex.h>\nvoid scale(thrust::complex<float>*);\n"
+TWO = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90"
+
+
+@pytest.mark.parametrize(("flags", "main"), [("", "-c"), (TWO, "-c"), ("-arch=sm_80", "k.o")])
+def test_a_host_source_has_thrusts_names_as_its_neighbours_do(flags, main):
+    write("k.cu", API + "__global__ void k() {}\nvoid scale(thrust::complex<float>*) { k<<<1, 1>>>(); }")
+    write("main.cpp", API + "int main() { scale(nullptr); }")
+    link = f" && nvcc {flags} main.o k.o" if main == "-c" else ""
+    build("H100", f"nvcc {flags} -c k.cu && nvcc {flags} main.cpp {main}{link}", options=["--nvcc", cuda_12()])
+    assert "sm_90" in held("a.out")
+
+
+def test_a_prebuilt_library_with_thrusts_names_for_other_targets():
+    write("k.cu", API + "void scale(thrust::complex<float>*) {}")
+    write("main.cu", API + "__global__ void k() {}\nint main() { scale(nullptr); }")
+    run("nvcc", *TWO.split(), "-lib", "k.cu", "-o", "libk.a")
+    assert "other targets" in build("A100", f"nvcc {TWO} main.cu libk.a", expect=1)
+    build("A100", f"nvcc {TWO} main.cu libk.a", options=["--spec", "8.0 9.0"])

@@ -263,3 +263,48 @@ def test_one_file_is_not_given_another_bool(fake):
     assert "now C23" in build("A100", "gcc -c k.c")
     write("own.h", "#if __STDC_VERSION__ < 202311L\ntypedef int bool;\n#endif")
     assert errors(build("A100", "gcc -c k.c", expect=1)) == ["mixed-standard"]
+
+
+@pytest.mark.parametrize(
+    ("lacking", "other"),
+    [
+        ("float f = FLT_MAX;", "#ifndef FLT_EPSILON\n#define FLT_EPSILON 1e-4f\n#endif\nfloat e = FLT_EPSILON;"),
+        ("void f(int* v) { std::sort(v, v); }", "#include <cstddef>\nusing namespace std;\nint count, *p = &count;"),
+    ],
+    ids=["silently", "with an error"],
+)
+def test_a_header_that_would_change_another_source_of_the_call(lacking, other):
+    write("a.cpp", f"#include <cstddef>\n{lacking}"), write("b.cpp", other)
+    said = build("A100", "g++ -c a.cpp b.cpp", expect=1)
+    assert errors(said) == ["compile-failed"] and "one by one" in said
+    build("A100", "g++ -c a.cpp && g++ -c b.cpp")
+
+
+@pytest.mark.parametrize("test", ["__cplusplus >= 201703L", "defined(__cpp_aligned_new)"])
+def test_a_raised_standard_beside_the_projects_shared_library(test):
+    write("config.h", f"struct Config {{\n#if {test}\n  int pad;\n#endif\n  int steps;\n}};\nint steps(Config*);")
+    write("core.cpp", '#include "config.h"\nint steps(Config* c) { return c->steps; }')
+    write("main.cu", '#include <thrust/complex.h>\n#include "config.h"\nint main() { Config c{}; return steps(&c); }')
+    library = "g++ -std=c++14 -fPIC -c core.cpp && g++ -shared core.o -o libcore.so"
+    program = "nvcc -std=c++14 -c main.cu && nvcc main.o -L. -lcore"
+    assert errors(build("A100", f"{library} && {program}", expect=1)) == ["mixed-standard"]
+
+
+def test_a_configure_script_learns_that_a_compiler_is_missing():
+    write("conftest.cu", "int main() {}")
+    build("A100", "for c in g++-4.1 g++; do nvcc -ccbin $c -c conftest.cu && break; done; echo $c > chosen")
+    assert Path("chosen").read_text() == "g++\n"
+
+
+@pytest.mark.parametrize("use", ["DeviceSpmv::CsrMV(1);", "SHFL_IDX_SYNC(1, 0, 1);"])
+def test_a_removed_name_under_a_headers_using_directive(use):
+    write("common.cuh", "#include <cub/cub.cuh>\nusing namespace cub;")
+    write("k.cu", f'#include "common.cuh"\n__device__ void f() {{ {use} }}')
+    assert errors(build("A100", "nvcc -c k.cu", expect=1)) == ["removed-api"]
+
+
+def test_a_header_that_is_included_is_not_added():
+    write(
+        "k.cu", "#include <cub/cub.cuh>\nint f() { cub::CountingInputIterator<int> c(5); return cub::Max()(c[1], 2); }"
+    )
+    assert "not included" not in build("A100", "nvcc -c k.cu")

@@ -16,9 +16,10 @@ _QUALIFIED = r"\b(?:std|thrust|cuda)::\w+"
 
 
 def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
-    explained = {use.error for use in era_of(failure)}
+    # One error about a removed name leads to others on its line. What is left of them shows in the next attempt.
+    explained = {use.error[:2] for use in era_of(failure) if use.error}
     for error in failure.errors if site.call.sources else ():
-        for header in _headers_for(error, failure, site) if error not in explained else ():
+        for header in _headers_for(error, failure, site) if error[:2] not in explained else ():
             for language in site.languages_at(error):
                 if name := _as_named_in(language, header):
                     trouble = f"<{name}> is used and not included"
@@ -39,7 +40,8 @@ def _headers_for(error: Error, failure: Failure, site: Site) -> Iterator[str]:
     known = homes.by_name()
     names = [name for name in _names_in(error, failure, site) if name in known and not lacks(failure.release, name)]
     yield from (known[name] for name in names)
-    if failure.is_nvcc and "cub" in error.names:
+    has_cub = "cub" in error.names and all('/cub/cub.cuh"' in site.preprocessed(each) for each in site.call.sources)
+    if failure.is_nvcc and "cub" in error.names and not has_cub:
         yield "cub/cub.cuh"
 
 

@@ -29,6 +29,7 @@ from . import project, python, remedies
 _WITH_WARPS = Era(last=(12, 9))  # the toolkits that have compute_60
 _WITH_CPP_11 = Era(last=(12, 9))  # and those whose CCCL takes C++11 and 14
 _WITH_PRIVATE_STUBS = (13, 0)
+_NAMESPACE_OF_TARGETS = r"\b(?:THRUST|CUB)_[0-9]+_SM_[0-9_]+_NS\b|::_V_[0-9]+_SM_[0-9]"
 _APPENDED = FLAG_VARIABLES[1]
 
 
@@ -159,10 +160,18 @@ def kernel_template_in_another_file(call: FailedCall) -> Iterator[Diagnostic]:
             return
 
 
+def thrust_of_other_targets(call: FailedCall) -> Iterator[Diagnostic]:
+    """Thrust's and CUB's namespaces name the architectures of the compile, so both sides of a call need the same."""
+    if re.search(_NAMESPACE_OF_TARGETS, "\n".join(call.failure.undefined_symbols)):
+        message = "a function that takes Thrust's or CUB's types is missing, or was compiled for other targets"
+        help = "build the library that has it under the same `archsel run`, or pass its targets as --spec"
+        yield failure("compile-failed", message, help)
+
+
 def unplaced_header(call: FailedCall) -> Iterator[Diagnostic]:
     if call.record.unplaced:
         trouble, advice = call.record.unplaced
-        message = f"{trouble}, and no repair serves all of this call's sources, whose #defines differ"
+        message = f"{trouble}, and that header would change another of this call's sources"
         yield failure("compile-failed", message, ["compile them one by one", advice])
 
 

@@ -86,6 +86,12 @@ CAUSES = (
         "the same command with `-static-global-template-stub=false`",
         calls.kernel_template_in_another_file,
     ),
+    Cause(
+        "compile-failed",
+        "a link lacks a function with Thrust's types, whose names hold the targets of each side",
+        "building both sides for the same targets",
+        calls.thrust_of_other_targets,
+    ),
     *map(_of_nvcc, IN_MESSAGES),
     Cause("absolute-path", "", "", calls.headers_of_another_toolkit),
     Cause(
@@ -96,7 +102,7 @@ CAUSES = (
     ),
     Cause(
         "compile-failed",
-        "one call compiles sources with different `#define`s, so no added header serves them all",
+        "one call compiles several sources, and the header that one lacks would change another",
         "compiling them one by one",
         calls.unplaced_header,
     ),

@@ -15,7 +15,7 @@ from ...standin.files import torch_at
 from ...verdict import built
 from ..ledger import FAILED, Entry, Ledger, machines_key
 from ..survey.project import Survey
-from ..survey.tree import PRECOMPILED, Identity, identity_of
+from ..survey.tree import UNREAD_OUTPUTS, Identity, identity_of
 from .goal import Goal
 
 _PYTHON_MODULE = r".*\.(cpython-[^/]*|abi3)\.so"
@@ -38,7 +38,7 @@ def sort_out(survey: Survey, ledger: Ledger, settings: str, goal: Goal, is_fresh
             identity = identity_of(path)
             if identity and ledger.get(path, identity):
                 old.identities[path] = identity
-    for path in survey.goal_files - old.identities.keys():
+    for path in (survey.goal_files | survey.outputs_elsewhere) - old.identities.keys():
         if (identity := identity_of(path)) and kind_of(path):
             old.identities[path] = identity
     machines = goal.machines
@@ -78,7 +78,7 @@ def outdated_by(old: OldFiles, torch_version: str, cuda: int) -> OldFiles:
 def _look_at(path: str, identity: Identity, survey: Survey, ledger: Ledger) -> Entry:
     """The entry of a file that no run built. It is kept, so that the next run need not open the file."""
     if not (linkage := linkage_of(path)):
-        return Entry(*identity, uses_cuda=path.endswith(PRECOMPILED))
+        return Entry(*identity, uses_cuda=path.endswith(UNREAD_OUTPUTS))
     uses_cuda = built.uses_cuda_or_torch(linkage)
     if not uses_cuda and survey.dependent_stems:  # it may hold CUDA's types, or have been built without CUDA
         is_a_module = bool(re.fullmatch(_PYTHON_MODULE, path))  # setuptools goes by its time, and not by its objects'

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -17,8 +16,8 @@ from ...host.folders import lasting
 from ...process.children import run
 from ...standin.files import read_text
 from ...verdict.built import uses_cuda_or_torch
-from ..survey import cmake, git
-from ..survey.tree import NINJA_LOG, PRECOMPILED, Identity
+from ..survey import cmake, git, outputs
+from ..survey.tree import SOURCE_ENDINGS, UNREAD_OUTPUTS, Identity
 from .stale import OldFiles
 
 _YEAR = 365 * 24 * 3600 * 1_000_000_000
@@ -72,8 +71,9 @@ def restore_after_killed_runs() -> None:
 
 
 def _kind_of(path: str) -> Kind | None:
-    """A precompiled header comes before objects, as an image does."""
-    return Kind.IMAGE if path.endswith(PRECOMPILED) else kind_of(path)
+    """A precompiled header, or a source that holds an image, comes before objects, as an image does."""
+    is_a_source = path.rpartition(".")[2] in SOURCE_ENDINGS
+    return Kind.IMAGE if is_a_source or path.endswith(UNREAD_OUTPUTS) else kind_of(path)
 
 
 def _movable(kinds: Mapping[str, Kind]) -> dict[str, Kind]:
@@ -153,8 +153,9 @@ def _tell_ninja(paths: Iterable[str], folders: Collection[str]) -> None:
     """For the outputs of custom commands, ninja goes by the times in its log. Its own tool brings those up to date."""
     changed = set(paths)
     for folder in folders if changed else ():
-        logged = re.findall(r"(?m)^\d+\t\d+\t\d+\t([^\t]+)", read_text(f"{folder}/{NINJA_LOG}"))
-        names = {name for name in logged if os.path.normpath(os.path.join(folder, name)) in changed}
+        names = {
+            name for name in outputs.in_ninjas_log(folder) if os.path.normpath(os.path.join(folder, name)) in changed
+        }
         if names and "restat" in read_text(f"{folder}/build.ninja"):
             run([_ninja_of(folder), "-C", folder, "-t", "restat", *names])
 

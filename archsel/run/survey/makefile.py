@@ -6,34 +6,78 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from . import buildfiles
 
 _ASSIGNMENT = re.compile(r"(?:export\s+|override\s+)?([\w.]+)\s*(:{0,2}=|\?=|\+=)\s*(.*)")
 _RULE = re.compile(r"([^\s:=][^:=]*):(?!=):?([^;=]*)(?:;.*)?")
 _UNKNOWN = "?"  # stands for what only make could work out
 _DEEPEST = 8  # variables within variables
 _LONGEST_LINE = 100_000
+_MOST_NESTED, _MOST_INCLUDES = 3, 4
+_INCLUDE = re.compile(r"(?m)^[-s]?include[ \t]+([\w./-]+)[ \t]*$")
+_LOOPED = "<looped>"  # stands for a variable of the shell
+_SUB_MAKE = re.compile(
+    r"""(?: \bcd [ ]+ (?P<before>\S+?) [ ]* (?:;|&&) [ ]* )? (?<![\w./]) make
+    (?: [ ]+ (?: -C [ ]* (?P<after>[^\s;&|)]+) | all | -s | -j[0-9]* | --no-print-directory ) )* [ ]* (?:$|[;&|)])""",
+    re.VERBOSE,
+)
 
-Rules = dict[str, list[str]]  # each target's prerequisites, in the order of the file
+
+class _Makefile(NamedTuple):
+    rules: dict[str, list[str]]  # each target's prerequisites, in the order of the file
+    recipes: dict[str, list[str]]  # its lines that stand under no condition
+    variables: dict[str, str]
+    goal: str
 
 
-def default_files(text: str, folder: str, given: Mapping[str, str]) -> set[str]:
+def whole_text(path: str, folder: str, depth: int = 0) -> str:
+    """A Makefile's text, with that of each file which it includes by a plain name from the folder that make is in."""
+
+    def included(line: re.Match[str]) -> str:
+        text = whole_text(os.path.join(folder, line[1]), folder, depth + 1) if depth < _MOST_NESTED else ""
+        return text or line[0]
+
+    return _INCLUDE.sub(included, buildfiles.text_of(path), count=_MOST_INCLUDES)
+
+
+def default_files(text: str, folder: str, given: Mapping[str, str], depth: int = 0) -> set[str]:
     """Their paths, in its folder and beside it, without those that no rule makes. `given` is from the command line."""
-    rules, goal = _read(text, folder, given)
-    patterns = ["*.o", *(target.replace("%", "*") for target in rules if "%" in target)]
-    unvisited, needed = dict(rules), [goal]
+    read = _read(text, folder, given)
+    patterns = ["*.o", *(target.replace("%", "*") for target in read.rules if "%" in target)]
+    unvisited, needed = dict(read.rules), [read.goal]
     for name in needed:
         needed += unvisited.pop(name, ()) if _UNKNOWN not in name else ()
-    made = (name for name in needed if name in rules or any(fnmatchcase(name, pattern) for pattern in patterns))
-    paths = (os.path.realpath(os.path.join(folder, name)) for name in made if _UNKNOWN not in name)
+    made = (name for name in needed if name in read.rules or any(fnmatchcase(name, pattern) for pattern in patterns))
+    paths = {os.path.realpath(os.path.join(folder, name)) for name in made if _UNKNOWN not in name}
+    entered = {name for target in set(needed) for name in _entered_for(target, read, folder)}
+    for inner in (os.path.realpath(os.path.join(folder, name)) for name in entered if depth < _MOST_NESTED):
+        if inner.startswith(os.path.join(folder, "")):
+            paths |= default_files(whole_text(f"{inner}/Makefile", inner), inner, given, depth + 1)
     return {path for path in paths if path.startswith(os.path.join(os.path.dirname(folder), ""))}
 
 
-def _read(text: str, folder: str, given: Mapping[str, str]) -> tuple[Rules, str]:
-    """Its rules, and its default goal."""
+def _entered_for(target: str, read: _Makefile, folder: str) -> Iterator[str]:
+    """Yield the folders in which this target's recipe makes the default goal, with no variables of its own."""
+    for line in read.recipes.get(target, ()) if _UNKNOWN not in target else ():
+        plain = re.sub(r"\$[({]MAKE[)}]", "make", line).replace("$@", target)
+        plain = _expanded(re.sub(r"\$\$\{?\w+\}?", _LOOPED, plain), read.variables, folder)
+        if (found := _SUB_MAKE.search(plain)) and not re.search(r"\b(?:if|test|case)\b|\[", plain):
+            name = found["after"] or found["before"] or ""
+            yield from " ".join(re.findall(r"\bfor \w+ in ([^;]*)", plain)).split() if name == _LOOPED else [name]
+
+
+def _read(text: str, folder: str, given: Mapping[str, str]) -> _Makefile:
     variables = {"CURDIR": folder, **given}
-    rules: Rules = {}
+    rules: dict[str, list[str]] = {}
+    recipes: dict[str, list[str]] = {}
+    targets: list[str] = []
     for line, is_conditional in _lines(text):
-        if assignment := _ASSIGNMENT.fullmatch(line):
+        if line.startswith("\t"):
+            for target in targets if not is_conditional else ():
+                recipes.setdefault(target, []).append(line)
+        elif assignment := _ASSIGNMENT.fullmatch(line):
             name, how, value = assignment.groups()
             if is_conditional or (how == "?=" and (name in os.environ or name in variables)):
                 value = _UNKNOWN
@@ -43,14 +87,17 @@ def _read(text: str, folder: str, given: Mapping[str, str]) -> tuple[Rules, str]
             rules.setdefault(_UNKNOWN, [])
             variables = {"CURDIR": folder, **given}
         elif rule := _RULE.fullmatch(_expanded(line, variables, folder)):
-            for target in rule[1].split():
+            targets = rule[1].split()
+            for target in targets:
                 rules.setdefault(target, []).extend([] if is_conditional else rule[2].split())
+        elif line:
+            targets = []
     goals = (target for target in rules if "%" not in target and not re.fullmatch(r"\.[^/]*", target))
-    return rules, variables.get(".DEFAULT_GOAL", "").strip() or next(goals, _UNKNOWN)
+    return _Makefile(rules, recipes, variables, variables.get(".DEFAULT_GOAL", "").strip() or next(goals, _UNKNOWN))
 
 
 def _lines(text: str) -> Iterator[tuple[str, bool]]:
-    """Yield each line outside recipes and macros, and whether it stands under a condition."""
+    """Yield each line outside macros, and whether it stands under a condition. Only a recipe's keeps its tab."""
     depth = 0
     whole = re.sub(r"(?ms)^define\b.*?^endef\b", "", text.replace("\\\n", " "))
     for line in whole.split("\n"):
@@ -59,8 +106,8 @@ def _lines(text: str) -> Iterator[tuple[str, bool]]:
             depth += 1
         elif code == "endif":
             depth -= 1
-        elif not line.startswith("\t"):
-            yield code, depth > 0
+        else:
+            yield f"\t{code}" if line.startswith("\t") else code, depth > 0
 
 
 def _expanded(text: str, variables: Mapping[str, str], folder: str) -> str:

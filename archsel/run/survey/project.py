@@ -11,7 +11,7 @@ from ...cuda.targets import Target
 from ...diagnostics import Place
 from ...pyenv import torch
 from ...spec.defaults import specific_defaults
-from . import buildfiles, cmake, dependents, installs, makefile, meson, pins, scripts, sources, tree
+from . import buildfiles, cmake, dependents, installs, makefile, meson, outputs, pins, scripts, sources, tree
 from .cmake import CMakeFolder
 from .command import Step, Tool, steps_of
 
@@ -47,7 +47,7 @@ class Survey:
 
     def builds(self, path: str) -> bool:
         """Whether this file lies in a folder that the command builds, or its goal needs it."""
-        return path.startswith(self._built_prefixes) or path in self.goal_files
+        return path.startswith(self._built_prefixes) or path in self.goal_files or path in self.outputs_elsewhere
 
     def has_source_of(self, path: str) -> bool:
         """Whether a .cu file has this binary's name, as k.cu has that of k.o or libk.so."""
@@ -71,8 +71,14 @@ class Survey:
                 path = next(iter(_makefiles_of(step)), f"{folder}/Makefile")
                 given = dict(word.split("=", 1) for word in step.arguments if "=" in word)
                 given |= {".DEFAULT_GOAL": "all"} if goals else {}
-                found |= makefile.default_files(buildfiles.text_of(path), folder, given)
+                found |= makefile.default_files(makefile.whole_text(path, folder), folder, given)
         return found
+
+    @cached_property
+    def outputs_elsewhere(self) -> set[str]:
+        """Files outside the command's folders that those have made before."""
+        made = (path for folder, path in outputs.recorded(self.tree) if f"{folder}/".startswith(self._built_prefixes))
+        return {path for path in made if not path.startswith(self._built_prefixes)}
 
     def shown(self, path: str) -> str:
         """A path as the user would write it."""
@@ -275,7 +281,7 @@ def _written_by(step: Step) -> list[str]:
 
 def _outputs_beside(folder: str) -> list[str]:
     """The folders outside this one in which its Makefile's rules have their targets."""
-    text = buildfiles.expanded(buildfiles.text_of(f"{folder}/Makefile"))
+    text = buildfiles.expanded(makefile.whole_text(f"{folder}/Makefile", folder))
     targets = re.findall(r"(?m)^(\.\./[\w./%-]+)[ \t]*:(?!=)", text)
     others = (os.path.realpath(os.path.join(folder, os.path.dirname(target))) for target in targets)
     return [other for other in others if os.path.isdir(other) and not folder.startswith(other + os.sep)]
@@ -283,7 +289,7 @@ def _outputs_beside(folder: str) -> list[str]:
 
 def _made_beside(folder: str) -> list[str]:
     """The folders outside this one in which its Makefile starts another make."""
-    text = buildfiles.expanded(buildfiles.text_of(f"{folder}/Makefile"))
+    text = buildfiles.expanded(makefile.whole_text(f"{folder}/Makefile", folder))
     names = map("".join, re.findall(_MAKES_BESIDE, text, re.VERBOSE))
     others = (os.path.realpath(os.path.join(folder, name)) for name in names)
     return [other for other in others if _is_a_project(other) and not folder.startswith(other + os.sep)]

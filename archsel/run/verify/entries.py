@@ -8,10 +8,12 @@ from ...failures import standards
 from ...standin.records import Record
 from ..build import Build
 from ..ledger import FAILED, Entry, Ledger, machines_key
-from ..survey.tree import identity_of
+from ..survey.tree import Identity, identity_of
 from .mixing import mixed_links
 from .results import Verdict
 from .standards import split_links
+
+_IMAGES = (".ptx", ".cubin", ".fatbin", ".optixir")
 
 
 def add(build: Build, settings: str, ledger: Ledger) -> None:
@@ -20,7 +22,7 @@ def add(build: Build, settings: str, ledger: Ledger) -> None:
     # No record tells what `ar` or ccache wrote, so it is taken to be like the rest.
     cudas = {record.headers_cuda for record in build.calls if record.headers_cuda}
     usual_cuda = cudas.pop() if len(cudas) == 1 else None
-    for path, identity in build.written.items():
+    for path, identity in {**build.written, **_holding_images(build)}.items():
         entry = Entry(identity.size, identity.mtime_ns, settings, build.key, is_refitted=build.is_refitted)
         if maker := makers.get(path):
             entry = entry._replace(cuda=maker.headers_cuda, torch=maker.torch, torch_version=maker.torch_version)
@@ -50,6 +52,15 @@ def add_verdict(build: Build, verdict: Verdict, settings: str, ledger: Ledger) -
         if identity := identity_of(path):
             ledger.put(path, Entry(*identity, settings, build.key))
     ledger.save()
+
+
+def _holding_images(build: Build) -> dict[str, Identity]:
+    """The sources that the command generated under the name of an image that it has deleted, as with bin2c."""
+    images = (path for record in build.compiles for path in record.outputs if path.endswith(_IMAGES))
+    stems = tuple(os.path.basename(path).partition(".")[0] for path in images if not os.path.exists(path))
+    named = (path for path in build.tree.other_sources if os.path.basename(path).startswith(stems))
+    identities = {path: identity for path in named if (identity := identity_of(path))}
+    return {path: identity for path, identity in identities.items() if identity.mtime_ns >= build.started_ns}
 
 
 def _with_its_source(entry: Entry, maker: Record, path: str) -> Entry:

@@ -35,7 +35,7 @@ def swallowed_failures(build: Build) -> list[Diagnostic]:
     """The calls for device code that failed and were never made good, though the command exited 0; and why."""
     failed = [record for record in build.calls if record.status and not _is_named_as_a_probe(record)]
     lost = [record for record in failed if record.outputs and not build.makers.keys() >= set(record.outputs)]
-    lost = [record for record in lost if _is_for_kernels(record, build)]
+    lost = [record for record in lost if _is_for_kernels(record, build) and not _only_its_program_failed(record)]
     if not lost:
         return []
     from ..explain.table import causes  # a build that succeeds need not load these
@@ -43,6 +43,11 @@ def swallowed_failures(build: Build) -> list[Diagnostic]:
     message = f"the command went on without {listed(dict.fromkeys(record.name for record in lost), 3)}, which failed"
     finding = failure("compile-failed", message, "if the result is of use without that, pass --no-verify")
     return [*causes(replace(build, records=lost)), finding]
+
+
+def _only_its_program_failed(record: Record) -> bool:
+    """Whether it is an `nvcc -run` with no error of the compiler's, as when it asks for a GPU and there is none."""
+    return not {"-run", "--run"}.isdisjoint(record.argv) and all(map(os.path.isfile, record.outputs))
 
 
 def _is_named_as_a_probe(record: Record) -> bool:

@@ -40,7 +40,8 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         if path in build.survey.goal_files:
             is_result = True
         elif entry and entry.command == build.key:
-            is_result = path in old.unmoved or not has_results or _is_a_named_product(path, build)
+            is_named = _is_a_named_product(path, build) and not _is_built_in_another_folder(path, build, old)
+            is_result = path in old.unmoved or not has_results or is_named
             is_result = is_result or (asks_by_a_variable and _is_a_library_with_a_source(path, build))
         elif builds_all and _is_among(path, asked_for) and _is_a_library_with_a_source(path, build):
             is_result = True
@@ -57,6 +58,14 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         if is_result:
             found.append(path)
     return found
+
+
+def _is_built_in_another_folder(path: str, build: Build, old: OldFiles) -> bool:
+    """Whether a file of its name is made in a folder with no build file of its own, as with one for each GPU."""
+    name = os.path.basename(path)
+    twins = (other for other in (*build.written, *old.current) if os.path.basename(other) == name)
+    with_build_files = set(map(os.path.dirname, build.survey.texts))
+    return any(with_build_files.isdisjoint(map(os.path.dirname, (path, twin))) for twin in twins)
 
 
 def _is_the_projects(path: str, entry: Entry | None, build: Build) -> bool:

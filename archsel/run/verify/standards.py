@@ -56,6 +56,15 @@ def _known_objects(build: Build, links: Sequence[Record], ledger: Ledger) -> dic
 
 
 def _units_of(link: Record, known: dict[str, Entry], build: Build) -> Iterator[Unit]:
+    """Yield those of a link, and of the project's shared libraries that it uses."""
+    links = [link]
+    for each in links:
+        makers = (build.makers[part] for part in each.linked if part in build.makers)
+        links += [maker for maker in makers if maker.links and maker not in links]
+        yield from _own_units_of(each, known, build)
+
+
+def _own_units_of(link: Record, known: dict[str, Entry], build: Build) -> Iterator[Unit]:
     for source in link.sources:  # these had one standard
         yield Unit(source, standards.year_of(link.argv), link.asked_standard, link.dividing_headers)
     tree = build.survey.tree
@@ -63,7 +72,8 @@ def _units_of(link: Record, known: dict[str, Entry], build: Build) -> Iterator[U
         if part in known:
             yield _unit(known[part])
             continue
-        for stem in source_stems(part) if part.endswith((".o", ".a")) else ():
+        is_an_earlier_result = part in build.tree.binaries and part not in build.makers
+        for stem in source_stems(part) if part.endswith((".o", ".a")) or is_an_earlier_result else ():
             seen = [_unit(entry) for entry in known.values() if _stem(entry.source) == stem]
             yield from seen or (Unit(path) for path in (*tree.cuda_sources, *tree.other_sources) if _stem(path) == stem)
 
