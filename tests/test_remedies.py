@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from support import cli, run
+from support import cli, refusal, run
 
 import archsel
 from archsel import shell
@@ -41,7 +41,7 @@ def test_json_holds_one_way_and_the_text_all():
 
 
 def test_the_check_of_an_unserved_gpu_keeps_the_gpu():
-    (note,) = archsel.select("8.0", cuda="12.8", gpus="RTX 5090@570").notes
+    note = refusal(archsel.select, "8.0", cuda="12.8", gpus="RTX 5090@570").diagnostic
     (command,) = note.to_dict()["commands"]
     said = run(*command, expect=1).stdout
     assert "RTX 5090" in said and "driver 570" in said and 'build "8.0;12.0"' in said

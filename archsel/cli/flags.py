@@ -15,7 +15,7 @@ from .output import in_own_words, remark
 @click.command("flags")
 @click.option("--format", type=click.Choice([*formats.FORMATS, "json"], False), default="nvcc", help="Default: nvcc.")
 @click.option("--output", metavar="FILE", help="Write to a file for nvcc's --options-file, only if it changes.")
-@click.option("--subset", metavar="SPEC", help="Keep what one kernel has code for.")
+@options.single("--subset", metavar="SPEC", help="Keep what one kernel has code for.")
 @click.option("--explain", is_flag=True, help="Show on stderr which token asked for each target.")
 @click.option("--threads", type=click.IntRange(0), metavar="N", help="Have nvcc compile N targets at once.")
 @options.cub_namespace

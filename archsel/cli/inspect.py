@@ -17,10 +17,10 @@ from .output import finish, progress
 @options.driver
 @options.fleet
 @options.level("partial", "jit", "native")
-@click.option("--require", metavar="SPEC", help="Fail when a file with kernels lacks one of these targets.")
-@click.option("--cuda", metavar="X.Y", help="The toolkit that keywords and presets in --require stand for.")
+@options.single("--require", metavar="SPEC", help="Fail when a file with kernels lacks one of these targets.")
+@options.single("--cuda", metavar="X.Y", help="The toolkit that keywords and presets in --require stand for.")
 @click.option("--sizes", is_flag=True, help="Show what each target costs, and what would be lost without it.")
-@click.option("--baseline", metavar="OLD", help="Compare with an older release, and fail where a GPU is lost.")
+@options.single("--baseline", metavar="OLD", help="Compare with an older release, and fail where a GPU is lost.")
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
     """List the targets in wheels, archives, libraries and folders, and tell whether they run.

@@ -86,7 +86,7 @@ def emit_command(file: str, format: str) -> None:
 
 @command.command("verify")
 @_file
-@click.option("--baseline", metavar="WHEEL", help="Fail where a GPU that this older release served is lost.")
+@options.single("--baseline", metavar="WHEEL", help="Fail where a GPU that this older release served is lost.")
 @_format
 @options.as_json
 def verify_command(file: str, baseline: str | None, format: str, as_json: bool) -> None:

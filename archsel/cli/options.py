@@ -7,14 +7,29 @@ from typing import TypeVar
 
 import click
 
+from ..diagnostics import ArchselError
 from ..plan.policy import PTX_RULES
 from ..spec.grammar import DIALECTS
+from ..text import listed, quoted
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+
+def single(name: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    """An option that takes one value, and refuses a second. click alone would drop the first, and what it asked for."""
+    return click.option(name, metavar=metavar, help=help, multiple=True, callback=_only_value)
+
+
+def _only_value(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    if len(set(values)) > 1:
+        message = f"{option.opts[0]} takes one value, and got {listed(map(quoted, values))}"
+        raise ArchselError("bad-argument", message, "give it once")
+    return values[0] if values else None
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-nvcc = click.option("--nvcc", metavar="PATH", help="The compiler to ask.")
-cuda = click.option("--cuda", metavar="X.Y", help="Use the catalog's facts for this toolkit, and need no nvcc.")
+nvcc = single("--nvcc", metavar="PATH", help="The compiler to ask.")
+cuda = single("--cuda", metavar="X.Y", help="Use the catalog's facts for this toolkit, and need no nvcc.")
 cub_namespace = click.option("--cub-namespace", metavar="NAME", help="Wrap CUB in this namespace.")
 half_defines = click.option("--half-defines", is_flag=True, help="Add PyTorch's fp16 defines.")
 gpu = click.option(
@@ -34,7 +49,7 @@ srun_args = click.option(
 driver = click.option(
     "--driver",
     metavar="VERSION",
-    multiple=True,  # so that a second one can be warned of
+    multiple=True,  # so that a second one can be refused
     callback=lambda _, __, versions: list(versions),
     help="A driver (580, 535.104.05) or its CUDA version (13.0), for the GPUs that name none.",
 )
@@ -68,10 +83,10 @@ def selection(command: Command, cuda: Callable[[Command], Command] = cuda) -> Co
             gpu,
             fleet,
             click.option("--dialect", type=click.Choice(DIALECTS, False), help="Whose meaning the spec has."),
-            click.option("--default", metavar="SPEC", help="The project's list, cut to the toolkit."),
-            click.option("--variable", metavar="NAME", help="The project's own environment variable."),
-            click.option("--minimum", metavar="X.Y", help="The lowest capability that the project supports."),
-            click.option("--prefer", metavar="SPEC", help='Upgrade plain targets to these, as in "9.0a 10.0f".'),
+            single("--default", metavar="SPEC", help="The project's list, cut to the toolkit."),
+            single("--variable", metavar="NAME", help="The project's own environment variable."),
+            single("--minimum", metavar="X.Y", help="The lowest capability that the project supports."),
+            single("--prefer", metavar="SPEC", help='Upgrade plain targets to these, as in "9.0a 10.0f".'),
             click.option("--fallback", metavar="SPEC", default="All", help="Auto with no GPU: All, a spec, or none."),
             click.option("--drop-unsupported", is_flag=True, help="Warn of a target that cannot be built, and go on."),
             click.option(

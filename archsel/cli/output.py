@@ -120,5 +120,6 @@ def same_command(*more: str, without: str = "") -> list[str]:
         elif isinstance(value, bool):
             words.append(parameter.opts[0])
         else:
-            words += [f"{parameter.opts[0]}={each}" for each in (value if parameter.multiple else [value])]
+            values = value if isinstance(value, list | tuple) else [value]
+            words += [f"{parameter.opts[0]}={each}" for each in values]
     return [*words, *last]

@@ -13,12 +13,12 @@ from .output import remark, voice
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
-@click.option("--spec", metavar="SPEC", help="The targets. Default: the usual variables, else this machine's GPUs.")
+@options.single("--spec", metavar="SPEC", help="The targets. Default: the usual variables, else this machine's GPUs.")
 @options.gpu
 @options.fleet
 @options.driver
 @options.nvcc
-@click.option("--cuda", metavar="VERSION", help="The toolkit to use, such as 12.8, or 12 for the best 12.x.")
+@options.single("--cuda", metavar="VERSION", help="The toolkit to use, such as 12.8, or 12 for the best 12.x.")
 @options.download
 @options.libraries
 @click.option(

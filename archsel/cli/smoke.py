@@ -10,14 +10,14 @@ from ..cuda.targets import version_text
 from ..cuda.versions import parse_cuda
 from ..diagnostics import ArchselError
 from ..plan.formats import HALF_DEFINES
-from ..selection.plans import Selection
+from ..selection.plans import Selection, refuse_unserved
 from ..selection.toolchain import Wish, for_build
 from ..text import names
 from ..toolchain.nvcc import require
 from . import options
 from .output import finish, progress, remark, same_command, voice
 
-_CUDA = click.option(
+_CUDA = options.single(
     "--cuda", metavar="X.Y", help="The version that nvcc must have; with --download, the one to fetch."
 )
 
@@ -65,6 +65,8 @@ def command(
     with voice() as speaking:
         toolchain = for_build(wish, speaking)
     plan = toolchain.plan
+    if compile_only or not through_slurm:  # else the nodes themselves give the verdict
+        refuse_unserved(plan, toolchain.planner.named or (), selection)
     remark(*plan.notes)
     flags = [
         *(["-ccbin", toolchain.ccbin] if toolchain.ccbin else ()),

@@ -52,8 +52,9 @@ def catalog_toolkit(value: object) -> tuple[Toolkit, list[Diagnostic]]:
     release = parse_cuda(value)
     if release > catalog.NEWEST:
         newest = catalog.TOOLKITS[catalog.NEWEST]
-        message = f"CUDA {version_text(release)} is newer than archsel's catalog, so it is read as {newest}"
-        return newest, [warning("unknown-toolkit", message, "upgrade archsel, or let it ask the real nvcc")]
+        message = f"CUDA {version_text(release)} is newer than archsel's catalog, so it gets {newest}'s targets"
+        doubt = warning("unknown-toolkit", message, "upgrade archsel, or let it ask the real nvcc")
+        return newest._replace(release=release), [doubt]  # its own version decides which driver its code needs
     if release not in catalog.TOOLKITS:
         below = [version for version in catalog.TOOLKITS if version < release][-1:]
         above = [version for version in catalog.TOOLKITS if version > release][:1]

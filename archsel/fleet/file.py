@@ -41,7 +41,10 @@ def _entry(node: Node) -> tuple[Sighting, list[Diagnostic]]:
     if not re.fullmatch("[1-9][0-9]{0,8}", count := texts.get("count", "1")):
         raise fields["count"].fault(f"count is {quoted(count)}", "write a whole number from 1 up")
     with node.blamed():
-        known = parse_driver(driver or texts["driver"]) if driver or "driver" in texts else None
+        drivers = {parse_driver(text) for text in (driver, texts.get("driver")) if text}
+    if len(drivers) > 1:
+        raise node.fault("this machine has two drivers", "keep the one after @, or `driver`")
+    known = next(iter(drivers), None)
     try:
         gpu, notes = find_gpu(name.strip())
     except ArchselError:

@@ -27,7 +27,7 @@ def findings(
 
 def _host_compiler(cuda: str, toolkit: Toolkit, family: str, value: str) -> Iterator[Diagnostic]:
     limits = {version: getattr(release, family) for version, release in catalog.RELEASES.items()}
-    major, limit = re.search("[0-9]{1,9}", value), limits[toolkit.release]
+    major, limit = re.search("[0-9]{1,9}", value), limits.get(toolkit.release)
     limit = catalog.EARLIER_GCC_LIMITS.get(cuda, limit) if family == "gcc" else limit
     if not major or limit is None:
         why = f"{toolkit}'s limit for {family} is not known" if major else f"{family} {quoted(value)} has no version"

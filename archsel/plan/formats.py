@@ -62,7 +62,10 @@ def _torch(picks: Picks) -> Spelled:
         if any(target.is_ptx for target in left_out) and not any(target.is_ptx for target in kept):
             kept.append(ptx(Arch(max(kept).arch.number)))
         notes.append(note("torch-refuses", f"left out {names(left_out)}: {torchs_refusal(left_out)}"))
-    if written := [target for target in refused if target in kept]:
+    written = [target for target in refused if target in kept]
+    if never_taken := [target for target in written if not pytorch.takers(target.arch)]:
+        raise _cannot_say("PyTorch", names(never_taken))
+    if written:
         notes.append(warning("torch-refuses", torchs_refusal(written), ("remove it", Cure.FORMAT)))
     return spec_text(with_machine_code(kept)), notes
 

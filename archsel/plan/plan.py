@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Sequence
 
-from ..cuda import catalog
+from ..cuda import catalog, coverage
 from ..cuda.targets import Target, Toolkit, version_text
 from ..diagnostics import ArchselError, ArchselWarning, Cure, Diagnostic, one_of, worded_errors
 from ..spec.grammar import parse
@@ -97,6 +97,15 @@ def spelled(plan: Plan, format: str) -> formats.Spelled:
 
 def with_notes(plan: Plan, notes: Iterable[Diagnostic]) -> Plan:
     return Plan(plan._picks, notes, plan.toolkit, plan.source, plan._files)
+
+
+def keeping_for(plan: Plan, capabilities: Iterable[int]) -> Plan:
+    """The plan, in which no format may leave out a target that one of these GPUs runs."""
+    picks = dict(plan._picks)
+    for capability in capabilities:
+        if target := coverage.chosen(picks, capability):
+            picks[target] = tuple(origin._replace(in_bulk=False) for origin in picks[target])
+    return Plan(picks, plan.notes, plan.toolkit, plan.source, plan._files)
 
 
 def picks_of(plan: Plan) -> Picks:

@@ -113,7 +113,7 @@ def _preferring(picks: Picks, preferred: list[Target], toolkit: Toolkit | None) 
     upgrades: dict[Target, Target] = {}
     for upgrade in preferred:
         plain = (ptx if upgrade.is_ptx else machine_code)(Arch(upgrade.arch.number))
-        if plain in picks and catalog.builds(toolkit, upgrade):
+        if plain in picks and catalog.builds(toolkit, upgrade) and _serves_found_gpus(upgrade, picks[plain]):
             upgrades.setdefault(plain, upgrade)
     result = gathered((upgrades.get(target, target), origins) for target, origins in picks.items())
     notes = []
@@ -123,6 +123,11 @@ def _preferring(picks: Picks, preferred: list[Target], toolkit: Toolkit | None) 
             message = f"preferring {upgrade} leaves no machine code for {catalog.capability_list(lost)}"
             notes.append(warning("prefer-loses-gpu", message, f"add {dotted(lost[0])}, or prefer the f form"))
     return result, notes
+
+
+def _serves_found_gpus(target: Target, origins: Iterable[Origin]) -> bool:
+    """Whether it runs on each GPU that Auto found. One that is newer than the toolkit has another's number."""
+    return all(coverage.runs_on(target, origin.gpu) for origin in origins if origin.gpu)
 
 
 def _narrow_ptx_warnings(targets: Iterable[Target]) -> list[Diagnostic]:

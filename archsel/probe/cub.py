@@ -112,7 +112,7 @@ def toolkit_defines(toolkit: Toolkit | None, namespace: str) -> tuple[list[str],
     checked(namespace)
     if toolkit and toolkit.nvcc:
         return defines(find(toolkit.nvcc), namespace), []
-    shipped = catalog.RELEASES[toolkit.release].cub if toolkit else None
+    shipped = catalog.RELEASES[min(toolkit.release, catalog.NEWEST)].cub if toolkit else None
     if shipped == 0:
         raise _no_cub(f"{toolkit} has no CUB")
     if shipped is None:

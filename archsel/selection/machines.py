@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 from ..cuda.drivers import Driver, parse_driver
 from ..cuda.machines import Machine
-from ..diagnostics import ArchselError, Cure, Diagnostic, note, warning
+from ..diagnostics import ArchselError, Cure, note, warning
 from ..host import environment, gpus
 from ..spec.gpus import Machines, driver_doubts, every_machine, parse_machines
 from ..spec.numbers import SpecArgument, as_text
+from ..text import listed
 
 
 def find_machines(names: SpecArgument, driver: object = None, fleet: Sequence[str] = ()) -> Machines:
     """With no names and no fleet, this machine's. `driver` serves those that have none."""
-    given, notes = given_driver(driver)
+    given = given_driver(driver)
     text = as_text(names) if names is not None or fleet else "auto"
     machines, remarks = parse_machines(text, given, _keyword) if text or not fleet else ([], [])
     if given:
@@ -24,7 +25,7 @@ def find_machines(names: SpecArgument, driver: object = None, fleet: Sequence[st
     if fleet:
         of_fleet, more = fleet_machines(fleet, given)
         machines, remarks = list(dict.fromkeys([*of_fleet, *machines])), [*remarks, *more]
-    return machines, [*notes, *remarks, *driver_doubts(machines)]
+    return machines, [*remarks, *driver_doubts(machines)]
 
 
 def fleet_machines(sources: Sequence[str], driver: Driver | None) -> Machines:
@@ -34,14 +35,14 @@ def fleet_machines(sources: Sequence[str], driver: Driver | None) -> Machines:
     return [machine._replace(driver=machine.driver or driver) for machine in fleet.machines], fleet.notes
 
 
-def given_driver(value: object) -> tuple[Driver | None, list[Diagnostic]]:
-    """The command line gives a list, since an option can be repeated."""
+def given_driver(value: object) -> Driver | None:
+    """The one driver that was named, if any. The command line gives a list, since an option can be repeated."""
     values = value if isinstance(value, list) else [value]
-    drivers = [parse_driver(each) for each in values if each]
-    if len(set(drivers)) < 2:
-        return next(iter(drivers), None), []
-    help = "give each GPU its own, as in V100@535"
-    return drivers[-1], [warning("several-drivers", f"several drivers were named, and {drivers[-1]} won", help)]
+    drivers = list(dict.fromkeys(parse_driver(each) for each in values if each))
+    if len(drivers) > 1:
+        message = f"{listed(drivers)} were named, and nothing says which GPU has which"
+        raise ArchselError("several-drivers", message, "give each GPU its own, as in --gpu V100@535 --gpu H100@580")
+    return drivers[0] if drivers else None
 
 
 def _keyword(word: str) -> Machines | None:

@@ -32,8 +32,7 @@ class Planner:
         if driver:
             from .machines import given_driver  # the table of products is slow to load
 
-            self.driver, notes = given_driver(list(driver))
-            self._notes = list(dict.fromkeys([*notes, *self._notes]))
+            self.driver = given_driver(list(driver))
         self.is_auto = self.named is None and any(token.word == "Auto" for token in self.spec.tokens)
 
     @cached_property

@@ -8,13 +8,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ..cuda import coverage, versions
-from ..cuda.machines import Detection, Machine
+from ..cuda.machines import Detection, Gpu, Machine
 from ..cuda.targets import Toolkit, version_text
 from ..diagnostics import ArchselError, Cure, Diagnostic, Remedy, Span, one_of, warning
 from ..host import environment
 from ..plan.fit import Floor
 from ..plan.formats import spec_text
-from ..plan.plan import Plan, with_notes
+from ..plan.plan import Plan, keeping_for, with_notes
 from ..plan.policy import PTX_RULES, Policy, build_plan
 from ..spec.expand import Host, Loaded
 from ..spec.grammar import Spec, parse
@@ -64,7 +64,9 @@ def make_plan(selection: Selection) -> Plan:
     plan = plan_for(spec, selection, toolkit, machines)
     if not toolkit:
         notes.append(warning("no-nvcc", "no nvcc was found, so the targets are unchecked", [Cure.CUDA, Cure.NVCC]))
-    return with_notes(plan, [*notes, *remarks, *plan.notes, *unserved(plan, machines or ())])
+    refuse_unserved(plan, machines or (), selection)
+    plan = with_notes(plan, [*notes, *remarks, *plan.notes, *unserved(plan, machines or ())])
+    return keeping_for(plan, [machine.capability for machine in machines or ()])
 
 
 def chosen_spec(selection: Selection) -> Spec:
@@ -118,19 +120,45 @@ def load_preset(name: str, span: Span, toolkit: Toolkit | None, folder: str) -> 
     return list_for(name, span, toolkit, folder)
 
 
+def refuse_unserved(plan: Plan, machines: Sequence[Machine], selection: Selection) -> None:
+    """Raise if the plan will not run on a named machine. `drop_unsupported` excuses a GPU too old to build for."""
+    if selection.drop_unsupported:
+        oldest = plan.toolkit.plain[0] if plan.toolkit else 0
+        floor = max(oldest, parse_minimum(selection.minimum))
+        machines = [machine for machine in machines if machine.capability >= floor]
+    if reasons := _why_unserved(plan, machines):
+        missed = "; nor on ".join(f"{gpu}: {why}" for gpu, why in reasons.items())
+        raise ArchselError("unserved-gpu", _will_not_run(plan, missed), _checking(plan, machines))
+
+
 def unserved(plan: Plan, machines: Sequence[Machine]) -> list[Diagnostic]:
+    """A warning for each GPU that the plan will not run on."""
+    notes = []
+    for gpu, why in _why_unserved(plan, machines).items():
+        notes.append(warning("unserved-gpu", _will_not_run(plan, f"{gpu}: {why}"), _checking(plan, machines)))
+    return notes
+
+
+def _why_unserved(plan: Plan, machines: Sequence[Machine]) -> dict[Gpu, str]:
     images = coverage.images(plan.targets, plan.toolkit.release if plan.toolkit else None)
-    assessed = ((machine.gpu, coverage.assess(images, machine).reason) for machine in machines)
-    reasons = {gpu: reason for gpu, reason in assessed if reason}
-    if not reasons:
-        return []
+    reasons = {}
+    for machine in machines:
+        assessment = coverage.assess(images, machine)
+        if not assessment.verdict:
+            reasons[machine.gpu] = assessment.reason
+    return reasons
+
+
+def _will_not_run(plan: Plan, where: str) -> str:
+    return f"{names(plan.targets)}, from {plan.source}, will not run on {where}"
+
+
+def _checking(plan: Plan, machines: Sequence[Machine]) -> Remedy:
     from ..spec.gpus import gpu_options  # the table of products is slow to load
 
-    what = f"{names(plan.targets)}, from {plan.source},"
     toolkit = ["--cuda", version_text(plan.toolkit.release)] if plan.toolkit else []
     check = ["archsel", "check", spec_text(plan.targets), *toolkit, *gpu_options(machines)]
-    help = Remedy.of("this gives the fix", check)
-    return [warning("unserved-gpu", f"{what} will not run on {gpu}: {why}", help) for gpu, why in reasons.items()]
+    return Remedy.of("this gives the fix", check)
 
 
 def named_machines(selection: Selection, driver: object = None) -> tuple[list[Machine] | None, list[Diagnostic]]:

@@ -27,7 +27,8 @@ def install(
     voice: fetch.Voice,
 ) -> tuple[Installed, list[Diagnostic]]:
     """A version that is named in full beats this machine's own needs, with a warning."""
-    given, notes = given_driver(list(driver))
+    given = given_driver(list(driver))
+    notes: list[Diagnostic] = []
     asked = with_wishes(Needs(drivers=[given] if given else []), version, libraries, None)
     active = torch.in_environment(None)
     if names or fleet:

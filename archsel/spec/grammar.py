@@ -210,9 +210,22 @@ class _Reader:
                 span = self.span(start, following.end())
             elif value and not value.lower().startswith(("-", "arch=", "code=")):
                 span = self.span(start, following.end())
+                if _could_name_targets(value):
+                    message = f"{quoted(value)} may be a target, or the value of the unknown flag {quoted(flag)}"
+                    raise ArchselError("skipped-flag", message, "remove the flag, or join its value with =", span)
                 message = f"skipped {quoted(value)} as the value of the unknown flag {quoted(flag)}"
                 return Token(span, remark=warning("skipped-flag", message, "if it is a target, put it first", span))
         return Token(span, remark=note("skipped-flag", f"skipped {quoted(span.word)}, which names no target"))
+
+
+def _could_name_targets(text: str) -> bool:
+    """Whether any word of it reads as a target, a keyword or a preset."""
+    for word in re.split(r"[\s;,+\[\]]+", text.lower()):
+        word = word.removesuffix(".")
+        target = re.fullmatch(_TARGET, word, re.VERBOSE)
+        if word in _WORDS or word.startswith("preset:") or (target and arch_of(target["arch"]) in catalog.ARCHS):
+            return True
+    return False
 
 
 def _unknown(word: str, span: Span) -> ArchselError:

@@ -57,7 +57,10 @@ def parse_minimum(value: SpecArgument) -> int:
 
 
 def split_capabilities(words: Sequence[Span]) -> list[Diagnostic]:
-    """Finds neighbours such as 8 and 6, which are likely one capability. Raises where they cannot be two."""
+    """Finds neighbours such as 8 and 6, which are likely one capability.
+
+    Raises where they cannot be two, or where code for the two would not serve the one.
+    """
     notes = []
     for first, second in pairwise(words):
         major = first.word.strip(_WRAPPING)
@@ -69,7 +72,7 @@ def split_capabilities(words: Sequence[Span]) -> list[Diagnostic]:
         span = first._replace(end=second.end)
         message = f"{quoted(span.word)} is read as two capabilities, {major}.0 and {minor['digit']}.0"
         help = f"if you meant one, write {meant.dotted}"
-        if Arch(int(minor["digit"]) * 10) not in catalog.ARCHS:
+        if Arch(int(minor["digit"]) * 10) not in catalog.ARCHS or meant.number in catalog.APART:
             raise ArchselError("decimal-comma", message, help, span)
         notes.append(warning("decimal-comma", message, help, span))
     return notes

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..cuda.libraries import LIBRARIES
-from ..cuda.versions import catalog_toolkit, parse_cuda
+from ..cuda.versions import catalog_toolkit
 from ..diagnostics import ArchselError
 from ..host.folders import lasting
 from . import compiler, layout, nvcc, store, trial
@@ -27,7 +27,7 @@ class Installed:
         self.damage = next(iter(self.install.damage().values()), "") if self.install else ""
         if self.install and self.damage:  # its nvcc may be what is gone
             version = self.install.folder.name
-            self.toolkit = catalog_toolkit(version)[0]._replace(release=parse_cuda(version), nvcc=found.path)
+            self.toolkit = catalog_toolkit(version)[0]._replace(nvcc=found.path)
         else:
             self.toolkit = nvcc.ask(found)[0]
 

@@ -81,7 +81,31 @@ def test_advice_names_only_options_that_the_command_has():
     assert set(re.findall("--[a-z-]+", said)) == {"--cuda"}
 
 
-def test_two_drivers_are_a_warning():
-    options = ["check", "8.0", "--cuda", "12.8", "--gpu", "A100", "--driver", "535", "--driver"]
-    assert "several-drivers" in cli(*options, "580").stderr
-    assert cli(*options, "535").stderr == ""
+@pytest.mark.parametrize("command", ["check 8.0", "inspect .", "doctor", "run", "toolkit install"])
+def test_two_drivers_are_an_error(command):
+    last = ["true"] if command == "run" else []
+    assert "several-drivers" in cli_error(*command.split(), "--gpu=A100", "--driver=535", "--driver=580", *last)
+
+
+def test_the_same_value_twice_is_that_value():
+    assert cli("check", "8.0", "--gpu=A100", *["--cuda=12.8", "--driver=535"] * 2).stderr == ""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "inspect . --require=8.0 --require=9.0",
+        "inspect . --baseline=a.whl --baseline=b.whl",
+        "check 8.0 --gpu=A100 --cuda=12.8 --cuda=13.0",
+        "flags 9.0 --prefer=9.0a --prefer=10.0f",
+        "flags 9.0 --subset=9.0a --subset=8.0",
+        "run --spec=8.0 --spec=9.0 true",
+    ],
+)
+def test_a_second_value_never_drops_the_first(line):
+    assert "takes one value" in cli_error(*line.split())
+
+
+@pytest.mark.parametrize("command", ["flags", pytest.param("smoke --compile-only", marks=pytest.mark.slow)])
+def test_a_spec_that_misses_the_named_gpu_gives_no_result(command):
+    assert "error[unserved-gpu]" in cli_error(*command.split(), "8.0", "--gpu", "H100", expect=1)

@@ -42,7 +42,7 @@ def test_what_cannot_be_said_is_an_error(spec, format):
     [
         ("All", "13.0", {}, "7.5;8.0;8.6;8.7;8.9;9.0;10.0;10.3;11.0;12.0+PTX;12.1", ["note torch-refuses"]),
         ("preset:jetson", "12.9", {}, "7.2;8.7", ["note torch-refuses"]),
-        ("8.0 8.8", "13.0", {}, "8.0;8.8", ["warning torch-refuses"]),
+        ("8.0 10.1", "12.8", {}, "8.0;10.1", ["warning torch-refuses"]),
         ("Auto", "13.5", {"gpus": "Rubin"}, "10.7+PTX", ["warning torch-refuses"]),
         ("8.0 9.0+PTX", "11.7", {"drop_unsupported": True}, "8.0;8.6+PTX", ["note added-target"]),
         ("Auto", "12.4", {"gpus": "RTX 5060"}, "9.0+PTX", ["note added-target"]),

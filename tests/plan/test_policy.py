@@ -31,7 +31,7 @@ def test_minimum():
     assert targets("Common", minimum="9.0") == "sm_90 sm_100 sm_120 compute_120"
     assert targets("Ampere", minimum=8.6) == "sm_86 compute_86"
     assert targets(default="7.5+PTX 8.6", minimum="8.0") == "sm_86 compute_80"
-    assert targets("Auto", gpus=["T4", "A100"], minimum="8.0") == "sm_80 compute_80"
+    assert targets("Auto", gpus=["T4", "A100"], minimum="8.0", drop_unsupported=True) == "sm_80 compute_80"
     for spec in ("7.5 8.0", "Turing Ampere", "Auto"):
         assert refusal(targets, spec, minimum="8.0", gpus="T4").code == "below-minimum"
     assert refusal(targets, "8.0", minimum="Ampere").code == "bad-argument"

@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 
 import pytest
@@ -195,10 +196,60 @@ def test_arguments_of_any_shape():
     assert targets(archsel.select("8.6+PTX", cuda="13.0").targets) == "sm_86 compute_86"
 
 
-def test_a_named_machine_that_the_result_misses_is_a_warning():
-    plan = archsel.select("8.0", gpus="A100@535, T4, A10", cuda="13.0")
-    assert codes(plan) == ["unserved-gpu"] * 2
-    assert "needs driver 580" in plan.notes[0].message
+def test_a_named_machine_that_the_result_misses_is_an_error():
+    error = refusal(archsel.select, "8.0", gpus="A100@535, T4, A10", cuda="13.0")
+    assert (error.code, error.exit_code) == ("unserved-gpu", 1)
+    assert re.search("A100.*needs driver 580.*T4", error.diagnostic.message) and "A10 " not in error.diagnostic.message
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"default": "7.0 8.0", "gpus": "V100"},
+        {"spec": "Auto", "gpus": "T4, A100", "minimum": "8.0"},
+        {"spec": "10.0", "gpus": "B300", "prefer": "10.0a"},
+        {"spec": "8.0+PTX", "gpus": "H100", "ptx": "none"},
+        {"spec": "7.0 8.0", "gpus": "V100, H100", "drop_unsupported": True},
+    ],
+)
+def test_no_option_loses_a_named_gpu(options):
+    assert refusal(targets, **options).code == "unserved-gpu"
+
+
+@pytest.mark.parametrize(("gpu", "minimum"), [("V100", None), ("T4", "8.0")])
+def test_drop_unsupported_excuses_a_gpu_that_is_too_old(gpu, minimum):
+    plan = archsel.select("Auto", gpus=[gpu, "A100"], cuda="13.0", minimum=minimum, drop_unsupported=True)
+    assert (words(plan), codes(plan)) == ("sm_80 compute_80", ["dropped-target", "unserved-gpu"])
+
+
+def test_a_verdict_with_a_remark_is_no_miss():
+    assert codes(archsel.select("8.0", gpus="Orin", cuda="13.2")) == []
+
+
+def test_prefer_leaves_a_newer_gpu_its_code():
+    assert targets("Auto", "12.8", gpus="B300", prefer="10.0a", dialect="cmake") == "sm_100"
+    assert targets("Auto", "12.8", gpus="B200", prefer="10.0a", dialect="cmake") == "sm_100a"
+
+
+def test_the_torch_format_keeps_what_a_named_gpu_runs():
+    assert archsel.select("preset:jetson", cuda="12.9", gpus="Thor").format("torch") == "7.2;8.7;10.1"
+    assert refusal(archsel.select("All", cuda="13.0", gpus="8.8").format, "torch").code == "cannot-express"
+
+
+def test_a_toolkit_beyond_the_catalog_needs_its_own_driver():
+    assert not archsel.check("9.0", cuda="14.0", gpus="H100", driver=580)
+    assert archsel.check("9.0", cuda="14.0", gpus="H100", driver="14.0")
+    assert archsel.check("9.0", cuda="13.9", gpus="H100", driver=580)
+
+
+@pytest.mark.parametrize("word", ["8.0", "sm_80", "8.0+PTX", "Ampere", "preset:pytorch"])
+def test_an_unknown_flag_swallows_no_target(word):
+    assert refusal(targets, f"-arch=compute_90 --brand-new {word}").code == "skipped-flag"
+    assert targets(f"-arch=compute_90 --brand-new=x {word}") == targets(f"compute_90 {word}")
+
+
+def test_a_comma_is_an_error_where_the_two_would_miss_the_one():
+    assert refusal(targets, "8,7", "12.8").code == refusal(targets, "8.0", gpus="8,7").code == "decimal-comma"
 
 
 @pytest.mark.parametrize(

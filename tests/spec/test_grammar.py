@@ -29,7 +29,7 @@ def test_recorded_specs(case):
         ((80, 90), "sm_80 sm_90"),
         ("sm_80 sm_90.", "sm_80 sm_90"),
         ("8.0.0 8.6+PTX.\n", "sm_80 sm_86 compute_86"),
-        ("-arch=compute_75 --ftemplate-depth 100 --from-the-future 90", "compute_75"),
+        ("-arch=compute_75 --ftemplate-depth 100 --from-the-future 4096", "compute_75"),
         ("-arch=compute_75 -O3 8.0 --use_fast_math 8.6 -DX 9.0", "sm_80 sm_86 sm_90 compute_75"),
         ("--from-the-future -arch=compute_75", "compute_75"),
         (["8.0", 8.6], "sm_80 sm_86"),
@@ -96,8 +96,8 @@ def test_a_possible_decimal_comma_is_a_warning(spec):
 
 
 def test_the_value_of_an_unknown_flag_is_a_warning():
-    (note,) = archsel.select("-arch=sm_80 --from-the-future 90", cuda="13.0").notes
-    assert (note.severity, "'90'" in note.message) == ("warning", True)
+    (note,) = archsel.select("-arch=sm_80 --from-the-future 4096", cuda="13.0").notes
+    assert (note.severity, "'4096'" in note.message) == ("warning", True)
 
 
 def test_a_decimal_comma_is_named_when_half_of_it_is_refused():
