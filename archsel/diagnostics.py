@@ -11,6 +11,7 @@ from . import shell
 from .text import EXCERPT, either, printable, quoted
 
 CHECK_FAILED, BAD_INPUT, UNDETERMINED = 1, 2, 3
+MISSPELT = 0.85  # a likeness at which one word is surely a slip for the other
 
 # Every other code is bad input.
 _CODES = {
@@ -197,12 +198,18 @@ def worded(notes: Iterable[Diagnostic], front: Front) -> tuple[Diagnostic, ...]:
     return tuple(dict.fromkeys(remark.worded(front) for remark in notes))
 
 
-def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+def nearest_word(word: str, choices: Iterable[str], likeness: float = 0.65) -> str | None:
+    """The choice that is most like the word, in any case, if one is at least this alike."""
     import difflib  # only a mistake pays for it
 
     by_lower = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word[:EXCERPT].lower(), by_lower, n=1, cutoff=0.65)
-    return f"did you mean {by_lower[nearest[0]]}?" if nearest else otherwise
+    nearest = difflib.get_close_matches(word[:EXCERPT].lower(), by_lower, n=1, cutoff=likeness)
+    return by_lower[nearest[0]] if nearest else None
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+    nearest = nearest_word(word, choices)
+    return f"did you mean {nearest}?" if nearest else otherwise
 
 
 def one_of(word: object, choices: Iterable[str], what: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 EXCERPT = 100  # characters of a user's text that a message repeats
@@ -12,6 +13,13 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " for char in text)
+
+
+def without_fences(text: str, deepest: int = 80) -> str:
+    """The text with Markdown's fence lines left empty, but for those that are indented by more than `deepest`."""
+    if not any(mark in text and mark * 3 in text for mark in "`~"):  # one character is found far faster than three
+        return text
+    return re.sub(rf"(?m)^[ \t]{{0,{deepest}}}(?:`{{3,}}|~{{3,}})[^`\r\n]*(?=\r?$)", "", text)
 
 
 def shortened(text: str) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ..binary.found import Unread
 from ..cuda import catalog, pytorch
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
@@ -32,6 +33,8 @@ def gpu_findings(files: Sequence[Examined], machines: Sequence[Machine], level: 
     for index, file in enumerate(files):
         for machine in machines:
             found = file.assessments[machine]
+            if found.has_empty_link:  # which has a finding of its own
+                continue
             if found.verdict < level or found.verdict == Verdict.PARTIAL:
                 cause = _Cause(found.verdict, names(found.has), found.gist, (file.uses_torch, file.is_nvidias))
                 victims[cause, machine].append(index)
@@ -45,9 +48,18 @@ def gpu_findings(files: Sequence[Examined], machines: Sequence[Machine], level: 
 
 
 def empty_link(name: str, assessments: Mapping[Machine, FileAssessment]) -> Iterator[Diagnostic]:
+    """Fail a file whose device link took no kernels for a GPU. No project means that, so no level lets it pass."""
     if gpus := [machine.gpu for machine, found in assessments.items() if found.has_empty_link]:
-        message = f"{name} may not run on {listed(dict.fromkeys(gpus))}: its device link took no kernels for that"
-        yield warning("empty-link", message, "give the link the same targets as the compiles")
+        message = f"the device link of {name} took no kernels for {listed(dict.fromkeys(gpus))}"
+        yield failure("empty-link", message, "give the link the same targets as the compiles")
+
+
+def unchecked(found: Unread, is_error: bool) -> Diagnostic:
+    """Say that a file went unread."""
+    message = f"{found.path} went unchecked: it is {found.why}"
+    if is_error:
+        return failure("unread-file", message, "give it whole, in a form that archsel reads, or leave it out")
+    return warning("unread-file", message)
 
 
 def _gpu_finding(

@@ -25,7 +25,9 @@ class FleetReport(Report):
         self._fleet, self._builds = fleet, builds_for(machines) if machines else []
         self._whole = next((build for build in self._builds if len(build.machines) == len(machines)), None)
         self._targets = self._whole.targets if self._whole else fewest_targets(m.capability for m in machines)
-        self._torch = pytorch.builds_for(machines) if machines else []
+        torchs = pytorch.builds_for(machines) if machines else []
+        still_made = [build for build in torchs if not build.last_torch]
+        self._torch = still_made or torchs
         is_complete = not fleet.unknown and not any(remark.code == "not-tested" for remark in fleet.notes)
         super().__init__([*fleet.notes, *driver_doubts(machines), *self._findings()], is_complete)
         self.exit_code = UNDETERMINED if not is_complete else 0 if self.ok else CHECK_FAILED
@@ -63,7 +65,8 @@ class FleetReport(Report):
             "unknown": [{"node": each.node, "text": each.text} for each in self._fleet.unknown],
             "cuda": list(map(version_text, self._whole.releases if self._whole else ())),
             "spec": spec_text(self._targets),
-            "torch": [build.name for build in self._torch if not build.last_torch],
+            "torch": [build.name for build in self._torch],
+            "last_torch": {build.name: build.last_torch for build in self._torch if build.last_torch},
             "builds": [
                 {"spec": spec_text(build.targets), "cuda": list(map(version_text, build.releases))}
                 for build in self._builds
@@ -96,9 +99,12 @@ class FleetReport(Report):
             yield f"build {number}", f"{how}, for {_named(build.machines)}"
 
     def _torch_text(self) -> str:
-        current = [build.name for build in self._torch if not build.last_torch]
-        older = [f"{build.name} (up to torch {build.last_torch})" for build in self._torch]
-        return ", ".join(current) or (f"only {listed(older)}" if older else "no official build serves every machine")
+        if not self._torch:
+            return "no official build serves every machine"
+        if not self._torch[0].last_torch:
+            return ", ".join(build.name for build in self._torch)
+        ended = [f"{build.name} (up to torch {build.last_torch})" for build in self._torch]
+        return f"only {listed(ended, len(ended))}"
 
 
 def _bounds(build: Build) -> Iterator[str]:

@@ -23,7 +23,7 @@ from ..spec.numbers import SpecArgument, as_text
 from ..text import counted, listed, names
 from . import baseline, sizes
 from .files import Examined, examine
-from .findings import gpu_findings, target_findings
+from .findings import gpu_findings, target_findings, unchecked
 from .inspect_report import Comparison, InspectReport
 
 
@@ -127,8 +127,11 @@ def _unchecked(paths: Sequence[str], seen: _Seen, unread: Sequence[Unread]) -> I
     without = [path for path in packages if path and path not in with_code]
     if named := [path for path in without if path in paths]:
         yield failure("no-gpu-code", f"no GPU code was found in {listed(named)}", "check that the build found nvcc")
-    if unread:
-        yield warning("unread-file", f"{counted(len(unread), 'file')} could not be read, and went unchecked")
+    for found in unread:
+        if found.is_essential:
+            yield unchecked(found, is_error=True)
+    if others := [found for found in unread if not found.is_essential]:
+        yield warning("unread-file", f"{counted(len(others), 'file')} could not be read, and went unchecked")
 
 
 def _compared(

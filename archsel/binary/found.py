@@ -40,6 +40,7 @@ class Unread(NamedTuple):
     package: str
     why: str
     is_misnamed: bool = False  # else it is sound, and for another system
+    is_essential: bool = False  # a file that was named, or a layer of an image: no check holds without it
 
 
 class Broken(NamedTuple):

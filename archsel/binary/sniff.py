@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from . import elf
+from .archives import SCRIPT
 from .source import CorruptError
 
 PACKAGE_ENDINGS = (".whl", ".conda")
@@ -29,6 +31,7 @@ _UNREAD_STARTS = _UNREAD_ARCHIVES | {
     b"\xedCN\x7f": "link-time IR",
     b"\0\0\xff\xff\x02\0": "a Windows object in the big format",
 }
+_APPIMAGE = (b"AI\1", b"AI\2")  # in the padding of its ELF header
 _APPLE_DOUBLE = b"\0\5\x16\7"  # the Finder adds one for each file, under that file's name
 _OF_THE_DRIVER = ("libcuda.", "libcudadebugger", "libnv", "libEGL_nvidia", "libGL", "libvdpau_nvidia")
 _BINARY_NAME = r"\.(so(\.[0-9.]+)?|a|o|fatbin|whl|conda)$"
@@ -47,6 +50,11 @@ def known_but_unread(head: bytes) -> str | None:
 
 
 def unread_archive(head: bytes) -> str | None:
+    """What kind of archive this is, for one that archsel does not read."""
+    if head.startswith(SCRIPT) and b"\0" in head:
+        return "a script with packed data, such as an installer"
+    if head.startswith(elf.MAGIC) and head.startswith(_APPIMAGE, 8):
+        return "an AppImage"
     return known_but_unread(head) if head.startswith(tuple(_UNREAD_ARCHIVES)) else None
 
 

@@ -96,7 +96,7 @@ def _disk_file(path: str, reading: Reading, seen: set[object], named: bool) -> I
     if not named and path.endswith(sniff.TEXT_ENDINGS):
         return
     with open(path, "rb") as stream:
-        head = stream.read(archives.HEAD_SIZE)
+        head = archives.head_of(stream.read) if reading.archives else stream.read(archives.HEAD_SIZE)
         kind = _kind(path, head, reading, named, _Place())
         if not isinstance(kind, str):
             yield from filter(None, [kind])
@@ -111,13 +111,13 @@ def _kind(path: str, head: bytes, reading: Reading, named: bool, place: _Place) 
     if reading.archives and archives.reader_for(head):
         return "archive"
     if reading.archives and (why := sniff.unread_archive(head)):  # it may hold a file that matches
-        return Unread(path, place.package, why)
+        return Unread(path, place.package, why, is_essential=named)
     if not named and sniff.is_no_content(path, head):
         return None
     if reading.only and not sniff.matches(path, reading.only):
         return Passed(path, place.package, filtered=True)
     if why := sniff.known_but_unread(head):
-        return Unread(path, place.package, why)
+        return Unread(path, place.package, why, is_essential=named)
     if objects.reader_for(head) and (not head.startswith(pe.MAGIC) or sniff.is_windows_image(path, head)):
         return "object"
     if path.lower().endswith(".ptx"):
@@ -140,7 +140,7 @@ def _read(file: File, kind: str, head: bytes, reading: Reading, named: bool, pla
         elif reader := objects.reader_for(head):
             yield from _binary(file.path, place.package, reader(file.whole()), reading)
     except UnreadError as error:
-        yield Unread(file.path, place.package, str(error))
+        yield Unread(file.path, place.package, str(error), is_essential=named)
 
 
 def _loose(path: str, package: str, images: list[Container]) -> Iterator[Binary]:
@@ -194,7 +194,7 @@ def _archive(file: File, head: bytes, reading: Reading, named: bool, outer: _Pla
 def _contents(file: File, head: bytes, reading: Reading, place: _Place) -> Iterator[Found]:
     members = archives.reader_for(head)
     assert members and place.allowance
-    if not head.startswith(b"PK"):
+    if archives.format_of(head) == "tar":
         from .archives import image
 
         with image.in_tar(file, place.allowance) as parts:
@@ -224,7 +224,7 @@ def _images(path: str, parts: Parts, stacks: list[list[str]], reading: Reading, 
         overlay = Overlay(layers)
         for name in reversed(layers):
             if not parts.has(name):
-                yield Unread(f"{path}/{name}", place.package, "a layer that was not saved")
+                yield Unread(f"{path}/{name}", place.package, "a layer that was not saved", is_essential=True)
                 continue
             with parts.open(name) as layer:
                 allowance = place.allowance or Allowance(layer.path, layer.whole().size)
@@ -234,7 +234,7 @@ def _images(path: str, parts: Parts, stacks: list[list[str]], reading: Reading, 
                         if len(stacks) == 1 or _is_new((name, member.name), seen):
                             yield from _member(layer, member, reading, inner)
                 except (CorruptError, UnreadError) as error:
-                    yield Unread(layer.path, place.package, _why(error))
+                    yield Unread(layer.path, place.package, _why(error), is_essential=True)
 
 
 def _member(archive: File, member: Member, reading: Reading, place: _Place) -> Iterator[Found]:
@@ -246,7 +246,7 @@ def _member(archive: File, member: Member, reading: Reading, place: _Place) -> I
     try:
         read = member.open()
         start = archive.stream.tell()
-        head = read(archives.HEAD_SIZE)
+        head = archives.head_of(read)
         kind = _kind(path, head, reading, False, place)
         if not isinstance(kind, str):
             yield from filter(None, [kind])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import yaml
 
 from ..diagnostics import ArchselError, Place, did_you_mean
-from ..text import quoted
+from ..text import quoted, without_fences
 
 MAX_BYTES = 256 << 10
 MAX_DEPTH = 16
@@ -96,6 +96,8 @@ def parse(path: str, data: bytes) -> Node:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         message = f"not valid YAML: {', '.join(filter(None, [error.context, error.problem]))}"
         help = f"indent with spaces, close every bracket, and {_QUOTE_IT}"
+        if b"```" in data:
+            help = f"remove any text outside the Markdown fence; inside it, {help}"
         raise ArchselError("faulty-file", message, help, place=Place(path, line)) from None
     except yaml.reader.ReaderError as error:
         place = Place(path, data.count(b"\n", 0, error.position) + 1)
@@ -108,6 +110,13 @@ def parse(path: str, data: bytes) -> Node:
     return root
 
 
+def _unfenced(text: str) -> str:
+    """The text without a Markdown fence around it. A fence that is indented deeper belongs to a value."""
+    text = text.removeprefix("\ufeff")
+    first_line = next(filter(str.strip, text.splitlines()), "")
+    return without_fences(text, deepest=len(first_line) - len(first_line.lstrip()))
+
+
 class _Builder:
     """Builds from parser events, so that a limit is enforced before the rest is read."""
 
@@ -115,7 +124,7 @@ class _Builder:
         self.path = path
         text = yaml.reader.Reader(data).prefix(len(data)).rstrip("\0")
         # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
-        self.events = yaml.parse(text.replace("\xa0", " "), Loader=yaml.BaseLoader)
+        self.events = yaml.parse(_unfenced(text.replace("\xa0", " ")), Loader=yaml.BaseLoader)
         self.anchors: dict[str, Node] = {}
         self.count = self.characters = 0
 

@@ -15,11 +15,13 @@ from .model import driver_in, identified, places_of
 
 BRAND = re.compile(r"(?i)(?:GPU [0-9]+: )?(?:NVIDIA|Tesla|Quadro|GeForce|GRID|TITAN)\b(?!-)")
 
+_GPU_HEADINGS = ("gpu_name", "gpu_model", "gpu_type", "gpu", "gpus")
+_VAGUE_HEADINGS = ("model", "name")  # nvidia-smi means the GPU's, and an inventory may mean the host's
+_NO_MODEL = r"(?i)(?:GPU ?)?[0-9]{1,2}|(?:GPU|MIG)-.*|[0-9a-f]+:[0-9a-f:.]+|yes|true"  # an index, a count or an id
 _HEADINGS = (
-    ("name", "gpu_name", "model", "gpu"),
     ("compute_cap", "capability"),
     ("driver_version", "driver"),
-    ("host", "hostname", "node"),
+    ("host", "hostname", "node", "name"),
 )
 _MAY_BE_A_HEADER = re.compile("(?i)name|cap|model|driver")
 _LONGEST_LINE = 10_000
@@ -32,6 +34,8 @@ _LOOKS = {
 
 
 class Columns(NamedTuple):
+    gpu_places: tuple[int, ...]  # of those of _GPU_HEADINGS that it has
+    vague_places: tuple[int, ...]  # and of _VAGUE_HEADINGS
     places: tuple[int, ...]  # of each of _HEADINGS, or -1
     width: int
 
@@ -51,8 +55,13 @@ def read(line: str, columns: Columns | None) -> tuple[Columns | None, Row]:
     fields = _fields(line[:_LONGEST_LINE])
     if _MAY_BE_A_HEADER.search(line) and (header := _columns(fields)):
         return header, Row()
+    if columns and line.endswith((",", ";")):  # its last cells are empty
+        fields += [""] * (columns.width - len(fields))
     if columns and len(fields) == columns.width > 1:
-        name, capability, driver, node = (fields[place] if place >= 0 else "" for place in columns.places)
+        capability, driver, node = (fields[place] if place >= 0 else "" for place in columns.places)
+        name = _model_in(fields, columns)
+        if node == name or _look(node) == "brand":  # Name was the GPU's
+            node = ""
     else:
         name, capability, driver, node = _by_look(fields)
     gpu, known = _gpu(name, capability), driver_in(driver)
@@ -80,7 +89,32 @@ def _at_commas(cell: str, is_one_of_several: bool) -> list[str]:
 def _columns(fields: Sequence[str]) -> Columns | None:
     names = [re.sub(r"[\s-]+", "_", field.lower()) for field in fields]
     places = places_of(_HEADINGS, names)
-    return Columns(places, len(fields)) if max(places[:2]) >= 0 else None
+    gpu_places = tuple(names.index(heading) for heading in _GPU_HEADINGS if heading in names)
+    vague_places = tuple(names.index(heading) for heading in _VAGUE_HEADINGS if heading in names)
+    has_capability = places[0] >= 0
+    if gpu_places or vague_places or has_capability:
+        return Columns(gpu_places, vague_places, places, len(fields))
+    return None
+
+
+def _model_in(fields: Sequence[str], columns: Columns) -> str:
+    """The field that names the GPU. Under a vague heading, what may be a host gives way to a model in any column."""
+    for place in columns.gpu_places:
+        if not re.fullmatch(_NO_MODEL, fields[place]):
+            return fields[place]
+    vague = [fields[place] for place in columns.vague_places]
+    if not vague:
+        return ""
+    others = [field for place, field in enumerate(fields) if place not in columns.places]
+    for field in [*vague, *others]:
+        if _look(field) in ("brand", "model") and not _may_name_a_host(field):
+            return field
+    return vague[0]
+
+
+def _may_name_a_host(field: str) -> bool:
+    """Whether it is written as a100-01 is, and not as nvidia-smi writes a model."""
+    return not BRAND.match(field) and field.islower()
 
 
 def _by_look(fields: Sequence[str]) -> tuple[str, str, str, str]:

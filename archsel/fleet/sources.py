@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from ..diagnostics import ArchselError, Remedy
-from ..text import listed
+from ..text import listed, without_fences
 from . import file, kubernetes, sinfo, slurm, smi
 from .model import MAX_BYTES, Fleet, Read
 
@@ -66,10 +66,8 @@ def _saved(path: str) -> Read:
 
 
 def _by_shape(source: str, text: str, data: bytes) -> Read:
-    # It was pasted from Markdown. In a large listing, one character is found far faster than three.
-    if any(mark in text and mark * 3 in text for mark in "`~"):
-        text = re.sub(r"(?m)^[ \t]*(?:```|~~~)[\w`~-]*[ \t\r]*$", "", text)
-        data = text.encode()
+    if (bare := without_fences(text)) != text:
+        text, data = bare, bare.encode()
     if file.recognises(text):
         return file.read(source, data)
     if re.match(r"\s*(?:\{|apiVersion:)", text):

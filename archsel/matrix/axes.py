@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..cuda import catalog, pytorch
-from ..cuda.targets import Toolkit, version_text
+from ..cuda.targets import Pair, Toolkit, version_text
+from ..cuda.versions import parse_cuda
 from ..diagnostics import Diagnostic, Place, Remedy, failure, warning
 from ..plan.formats import torchs_refusal
 from ..plan.plan import Plan
 from ..text import listed, quoted, shortened
 from .model import Cell, Matrix
+
+_RENAME = "give the axis another name"
 
 
 def findings(
@@ -41,18 +44,29 @@ def _host_compiler(cuda: str, toolkit: Toolkit, family: str, value: str) -> Iter
 
 
 def _torch(toolkit: Toolkit, value: str, plan: Plan | None) -> Iterator[Diagnostic]:
-    """Warnings alone: a project may build its own torch, or pass its own flags."""
+    """Whether this official torch builds an extension with the cell's toolkit and targets."""
     release, name = pytorch.parse_release(value), f"torch {shortened(value)}"
-    if not re.match(r"\D*2\.[0-9]", value) or release[:2] > pytorch.RELEASES[-1][:2]:
-        yield warning("unknown-limit", f"{name} is not in archsel's table, so it was not checked")
-        return
-    builds = [build for build in pytorch.BUILDS if build.first[:2] <= release[:2] <= build.last[:2]]
-    if toolkit.release[0] not in {build.cuda[0] for build in builds}:
-        made = listed(dict.fromkeys(version_text(build.cuda) for build in builds), len(builds))
+    is_in_table = bool(re.match(r"\D*2\.[0-9]", value)) and release[:2] <= pytorch.RELEASES[-1][:2]
+    cudas = _named_cudas(value)
+    if is_in_table and not cudas:
+        cudas = [build.cuda for build in pytorch.BUILDS if build.first[:2] <= release[:2] <= build.last[:2]]
+    if cudas and toolkit.release[0] not in {major for major, _ in cudas}:
+        made = listed(dict.fromkeys(map(version_text, cudas)), len(cudas))
         message = f"{name} has no build for CUDA {toolkit.release[0]}, and refuses {toolkit} for its extensions"
-        yield warning("torch-mismatch", message, [f"use one of its own: CUDA {made}", "exclude these cells"])
+        help = [f"use one of its own: CUDA {made}", "exclude these cells", f"{_RENAME} if you build torch yourself"]
+        yield failure("torch-mismatch", message, help)
+    if not is_in_table:
+        yield warning("unknown-limit", f"{name} is not in archsel's table, so it was not checked in full")
+        return
     targets = plan.targets if plan else ()
     known = (target for target in targets if pytorch.takers(target.arch))
     if refused := [target for target in known if not pytorch.takes(release, target.arch)]:
         message = f"{name} would refuse TORCH_CUDA_ARCH_LIST: {torchs_refusal(refused)}"
-        yield warning("torch-refuses", message, ["add an override for this torch", "pass nvcc_flags instead"])
+        help = ["add an override for this torch", f"{_RENAME} if the build takes nvcc_flags"]
+        yield failure("torch-refuses", message, help)
+
+
+def _named_cudas(value: str) -> list[Pair]:
+    """The CUDA that a version such as 2.9.0+cu126 names, if it names one."""
+    tag = re.search(r"\+(cu[0-9]{2,3})$", value)
+    return [parse_cuda(tag[1])] if tag else []

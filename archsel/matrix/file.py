@@ -16,7 +16,7 @@ from ..cuda.coverage import Verdict
 from ..cuda.drivers import Driver, parse_driver
 from ..cuda.machines import Machine
 from ..cuda.versions import catalog_toolkit
-from ..diagnostics import ArchselError, Diagnostic, Place, Span, did_you_mean, warning
+from ..diagnostics import ArchselError, Diagnostic, Place, Span, did_you_mean, failure
 from ..selection.machines import fleet_machines
 from ..spec.gpus import driver_doubts, parse_machines
 from ..spec.numbers import split_capabilities
@@ -58,7 +58,7 @@ def load(path: str) -> Matrix:
         [promise for promise, _ in promises],
         (_pattern(top["artifact"], "artifact", keys), top["artifact"].place) if "artifact" in top else None,
         places,
-        [*_axis_notes(top["axes"].mapping("axes")), *(remark for _, notes in promises for remark in notes)],
+        [*_axis_notes(top["axes"].mapping("axes"), overrides), *(remark for _, notes in promises for remark in notes)],
     )
 
 
@@ -116,7 +116,7 @@ def _axes(node: Node) -> tuple[dict[str, list[str]], dict[tuple[str, str], Place
     return values, places
 
 
-def _axis_notes(axes: dict[str, Node]) -> Iterator[Diagnostic]:
+def _axis_notes(axes: dict[str, Node], overrides: list[Override]) -> Iterator[Diagnostic]:
     for item in axes["cuda"].items("cuda"):
         with item.blamed():
             _, notes = catalog_toolkit(item.text("cuda"))
@@ -124,12 +124,13 @@ def _axis_notes(axes: dict[str, Node]) -> Iterator[Diagnostic]:
     for major, minor in pairwise(item.text("cuda") for item in axes["cuda"].items("cuda")):
         if re.fullmatch("1[0-9] [89]", f"{major} {minor}"):
             message = f"[{major}, {minor}] is read as two toolkits"
-            yield warning("decimal-comma", message, f"if you meant one, write {major}.{minor}").at(axes["cuda"].place)
-    if "targets" in axes:
-        help = "give the axis another name, and each of its values an override with `targets`"
-        yield warning("targets-axis", "an axis named targets does not change what is built", help).at(
-            axes["targets"].place
-        )
+            help = f"write {major}.{minor} for one, or {major}.0 and {minor}.0 for two"
+            yield failure("decimal-comma", message, help).at(axes["cuda"].place)
+    is_heeded = any(override.targets and "targets" in override.rule.when for override in overrides)
+    if "targets" in axes and not is_heeded:
+        help = "give each of its values an override with `targets`, or give the axis another name"
+        message = "an axis named targets does not change what is built"
+        yield failure("targets-axis", message, help).at(axes["targets"].place)
 
 
 def _rule(kind: str, node: Node, fields: dict[str, Node], keys: Collection[str]) -> Rule:

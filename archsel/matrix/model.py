@@ -12,7 +12,7 @@ from ..config.condition import Condition
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
 from ..cuda.versions import parse_cuda
-from ..diagnostics import ArchselError, Diagnostic, Place, did_you_mean, warning
+from ..diagnostics import MISSPELT, ArchselError, Diagnostic, Place, did_you_mean, failure, nearest_word, warning
 from ..spec.grammar import Spec
 from ..text import quoted, shortened
 
@@ -114,7 +114,7 @@ def filled(template: str, values: Values, escape: Callable[[str], str] = str) ->
 
 
 def expand(matrix: Matrix) -> tuple[list[Cell], list[Diagnostic]]:
-    """The cells that are built, and a warning for each rule or value that touches none."""
+    """The cells that are built, and a finding for each rule or value that touches none."""
     cells, used, text = [], set[Rule](), 0
     seen: dict[str, set[str]] = {}
     for combination in itertools.product(*matrix.axes.values()):
@@ -152,16 +152,36 @@ def _overridden(matrix: Matrix, values: Values) -> tuple[Cell, list[Rule]]:
 
 
 def _idle(rule: Rule, is_used: bool, seen: Mapping[str, set[str]]) -> Iterator[Diagnostic]:
-    if not is_used:
-        yield warning("unused-rule", f"this {rule.kind} matches no cell", "correct its `when`, or remove it").at(
-            rule.place
-        )
-        return
+    """A rule may outlive its cells. But a promise that no cell keeps is broken, and a misspelt value is a mistake."""
+    remarks = list(_idle_values(rule, seen))
+    mistakes = [remark for remark in remarks if remark.severity == "error"]
+    if is_used:
+        yield from remarks
+    elif mistakes:
+        yield from mistakes
+    else:
+        make = failure if rule.kind == "promise" else warning
+        message = f"this {rule.kind} matches no cell"
+        yield make("unused-rule", message, "correct its `when`, or remove it").at(rule.place)
+
+
+def _idle_values(rule: Rule, seen: Mapping[str, set[str]]) -> Iterator[Diagnostic]:
     for key, choices in rule.choices.items():
-        for choice in choices if len(choices) > 1 else ():
-            if choice.text not in seen[key] and not _holds_for_any(choice, sorted(seen[key])):
-                help = did_you_mean(choice.text, sorted(seen[key])[:100], "correct it, or remove it")
-                yield warning("unused-rule", f"no cell has {key} {quoted(choice.text)}", help).at(choice.place)
+        known = seen.get(key, set())
+        for choice in choices:
+            if choice.text in known or _holds_for_any(choice, sorted(known)):
+                continue
+            values = sorted(known)[:100]
+            make = failure if _is_misspelt(choice.text, values) else warning
+            help = did_you_mean(choice.text, values, "correct it, or remove it")
+            yield make("unused-rule", f"no cell has {key} {quoted(choice.text)}", help).at(choice.place)
+
+
+def _is_misspelt(text: str, values: Sequence[str]) -> bool:
+    """Whether it is nearly one of the values. Versions lie close together, so with a digit only case may differ."""
+    if re.search("[0-9]", text):
+        return text.lower() in map(str.lower, values)
+    return bool(nearest_word(text, values, MISSPELT))
 
 
 def _holds_for_any(choice: Choice, values: Sequence[str]) -> bool:

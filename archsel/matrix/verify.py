@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..audit import baseline
 from ..audit.files import Examined, examine
-from ..audit.findings import gpu_findings, target_findings
+from ..audit.findings import gpu_findings, target_findings, unchecked
 from ..binary.found import Binary, Broken, Unread
 from ..binary.sniff import matches
 from ..binary.walk import Reading, walk
@@ -43,6 +43,13 @@ class _Question(NamedTuple):
         return [pattern for _, files in self.promises for pattern in files]
 
 
+class _Claim(NamedTuple):
+    """The files that a cell takes for its build."""
+
+    paths: tuple[str, ...]
+    only: tuple[str, ...]
+
+
 class _Verified(NamedTuple):
     findings: list[Diagnostic]
     verdicts: list[Kept]
@@ -62,7 +69,8 @@ def verify(checked: MatrixReport, old_path: str | None, progress: Progress) -> M
         raise ArchselError("faulty-file", "verify needs an `artifact` pattern", help, place=Place(matrix.path, 1))
     template, place = matrix.artifact
     old = None if old_path is None else baseline.read(old_path, (), progress)
-    findings, rows, owners = list(checked.notes), [], dict[tuple[str, tuple[str, ...]], Cell]()
+    findings, rows = list(checked.notes), []
+    claims: dict[_Claim, list[Cell]] = defaultdict(list)
     verified: dict[_Question, _Verified] = {}
     for cell, expected in checked.cells:
         pattern = _pattern(matrix, template, place, cell)
@@ -71,10 +79,9 @@ def verify(checked: MatrixReport, old_path: str | None, progress: Progress) -> M
             help = "build it, or exclude the cell; the pattern starts at the matrix file's folder"
             findings.append(failure("missing-artifact", f"{cell} has no artifact at {pattern}", help))
         questions = [_question(path, cell, expected.plan) for path in paths] if expected.plan else []
+        if questions:
+            claims[_Claim(tuple(paths), questions[0].only)].append(cell)
         for question in questions:
-            if owners.setdefault((question.path, question.only), cell) is not cell:
-                message = f"{question.path} matches more than one cell, so a missing build could go unnoticed"
-                findings.append(warning("shared-artifact", message, "name more axes in `artifact` or `only`"))
             if question not in verified:
                 verified[question] = _verify(question, old is not None, progress)
                 findings += verified[question].findings
@@ -82,9 +89,25 @@ def verify(checked: MatrixReport, old_path: str | None, progress: Progress) -> M
         problems = [expected.problem, "" if paths else "no artifact", *(result.problem for result in results)]
         verdicts = worst_of(kept for result in results for kept in result.verdicts)
         rows.append((cell, Answer(expected.plan, next(filter(None, problems), ""), verdicts)))
+    findings += _shared_artifacts(claims)
     if old_path and old:
         findings += baseline.regressions(old_path, old, _builds(verified))
     return MatrixReport(matrix, rows, [finding.at(place) for finding in findings])
+
+
+def _shared_artifacts(claims: dict[_Claim, list[Cell]]) -> Iterator[Diagnostic]:
+    """Find files that stand for several cells. Each cell is a build, so with fewer files than cells one is missing."""
+    help = "name more axes in `artifact` or `only`"
+    owned: set[tuple[str, tuple[str, ...]]] = set()
+    for claim, cells in claims.items():
+        files = {(path, claim.only) for path in claim.paths}
+        who = listed(claim.paths, 3)
+        if len(files) < len(cells):
+            message = f"{len(cells):,} cells have only {who} between them, so a build is missing"
+            yield failure("shared-artifact", message, [help, "exclude the cells that build nothing"])
+        elif len(cells) > 1 or files & owned:
+            yield warning("shared-artifact", f"several cells match {who}, so each file was held to them all", help)
+        owned |= files
 
 
 def _pattern(matrix: Matrix, template: str, place: Place, cell: Cell) -> str:
@@ -111,15 +134,15 @@ def _verify(question: _Question, charted: bool, progress: Progress) -> _Verified
         if isinstance(found, Broken):
             raise found.error
         if isinstance(found, Unread):
-            unread.append(f"{found.path} went unchecked: it is {found.why}")
+            unread.append(found)
         if isinstance(found, Binary):
             files.append(examine(found, machines, question.plan.targets))
             reaches += [baseline.reach(found)] if charted else []
     if not files and unread:
-        return _Verified([failure("unread-file", message) for message in unread], [], [])
+        return _Verified([unchecked(found, is_error=True) for found in unread], [], [])
     if not files:
         return _Verified([_no_code(question)], [], [])
-    findings = [warning("unread-file", message) for message in unread]
+    findings = [unchecked(found, found.is_essential) for found in unread]
     findings += [finding.at(question.targets_place) for finding in _build_findings(question, files)]
     verdicts = []
     for promise, patterns in question.promises:

@@ -93,13 +93,15 @@ def shortfalls(
         for file in files:
             assessment = file.assessments[machine]
             is_optional = file.is_optional or file.path in in_sets
-            if assessment.verdict == Verdict.PARTIAL:
+            if assessment.has_empty_link:
+                is_excused = False
+            elif assessment.verdict == Verdict.PARTIAL:
                 meant = [*of_sets, *nvidias.get(file.path, ())]
                 is_excused = is_optional or _is_for_other_gpus(assessment, machine, meant)
             elif assessment.verdict == Verdict.NONE:
                 is_excused = has_other_kernels and (is_optional or _is_for_other_gpus(assessment, machine, ()))
             else:
-                is_excused = not assessment.has_empty_link
+                is_excused = True
             if not is_excused:
                 found.append(Shortfall(file, machine))
     return found

@@ -87,7 +87,9 @@ class Kernels:
         if spare_optional:
             real = [each for each in real if not _is_for_others(each.kind, machine)] or real
         overall = _overall(real, machine)
-        return overall._replace(has_empty_link=bool(overall.verdict) and _has_empty_link(kinds, machine))
+        if overall.verdict and _has_empty_link(kinds, machine):
+            return _without_the_link(real)
+        return overall
 
     def shortfall(self, required: Iterable[Target]) -> tuple[list[Target], list[Target]]:
         """The required targets that no container with kernels holds, and those that only some hold."""
@@ -120,6 +122,18 @@ def _has_empty_link(kinds: Sequence[Kind], machine: Machine) -> bool:
     # nvlink only warns of a target for which no part has code. That matters unless the file has other kernels.
     has_others = any(kind.has_kernels for kind in kinds if not kind.device_linked and not kind.relocatable)
     return not has_others and any(kind.has_kernels for kind in kinds if kind.device_linked)
+
+
+def _without_the_link(judged: Sequence[_Judged]) -> FileAssessment:
+    """The verdict where the driver loads an empty device link: only the kernels outside that link can run."""
+    linked = [each.kind for each in judged if each.kind.device_linked or each.kind.relocatable]
+    running = [each.assessment.target for each in judged if each.kind not in linked and each.verdict]
+    images = tuple(kind.images for kind in linked)
+    reason = "its device link took no kernels for this GPU"
+    if running:
+        failing = sum(len(kind.members) for kind in linked)
+        return FileAssessment(Verdict.PARTIAL, running[0], reason, failing, images, reason, has_empty_link=True)
+    return FileAssessment(Verdict.NONE, None, reason, 0, images, reason, has_empty_link=True)
 
 
 def _is_for_others(kind: Kind, machine: Machine) -> bool:

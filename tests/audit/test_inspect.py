@@ -8,6 +8,7 @@ import pytest
 from support import (
     KERNEL,
     LINK_CASES,
+    NVCC,
     cli,
     cli_error,
     cli_json,
@@ -177,7 +178,7 @@ def test_bad_arguments():
 
 
 @pytest.mark.parametrize(
-    ("link", "gpu", "is_doubted"),
+    ("link", "gpu", "is_empty"),
     [
         ("8.0", "A10", True),
         ("8.6", "A10", False),
@@ -187,7 +188,18 @@ def test_bad_arguments():
     ],
 )
 @pytest.mark.slow
-def test_a_device_link_that_fits_and_took_no_kernels(link, gpu, is_doubted):
+def test_a_device_link_that_fits_and_took_no_kernels(link, gpu, is_empty):
     library("k.so", {"one": "8.6 9.0"}, link, ["-rdc=true"])
     report = archsel.inspect("k.so", gpus=gpu)
-    assert (report.ok, codes(report)) == (True, ["empty-link"] * is_doubted)
+    found = (report.ok, report.files[0].gpus[0].verdict, codes(report))
+    assert found == ((False, "none", ["empty-link"]) if is_empty else (True, "native", []))
+
+
+@pytest.mark.slow
+def test_an_empty_device_link_fails_beside_kernels_that_run():
+    run(NVCC, "-dc", "-Xcompiler=-fPIC", *gencode("8.6"), launcher("linked"))
+    run(NVCC, "-c", "-Xcompiler=-fPIC", *gencode("8.6"), launcher("whole"))
+    run(NVCC, "-dlink", "-Xcompiler=-fPIC", *gencode("8.0"), "linked.o", "-o", "link.o")
+    run("g++", "-shared", "linked.o", "whole.o", "link.o", "-o", "k.so")
+    report = archsel.inspect("k.so", gpus="A10")
+    assert (report.ok, report.files[0].gpus[0].verdict, codes(report)) == (False, "partial", ["empty-link"])

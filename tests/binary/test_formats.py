@@ -113,3 +113,25 @@ def test_a_file_that_was_passed_over_is_not_called_empty(files):
     Path("lib").mkdir(), Path("one.o").rename("lib/libk.so.1"), Path("lib/libk.so").symlink_to("libk.so.1")
     assert list(summary("lib", only="*.so")) == ["lib/libk.so"]
     assert archsel.inspect(["lib/libk.so.1", "two.o", "lib"], only="libk*").no_gpu_code == ()
+
+
+@pytest.mark.parametrize("script", [b"#!/usr/bin/env python3\n", b"#!/bin/sh\n" + b"# a pex boots so\n" * 300])
+def test_a_zip_after_a_script_is_read(script, built):
+    app = script + Path(wheel("app.zip", {"k.so": built["two.o"]})).read_bytes()
+    Path("dist").mkdir(), Path("dist/app.pyz").write_bytes(app)
+    archive("dist/app.tar", {"bin/app": app, "bin/plain": script})
+    assert summary("dist") == {"dist/app.pyz/k.so": ("sm_80", "none"), "dist/app.tar/bin/app/k.so": ("sm_80", "none")}
+
+
+def test_an_installer_and_an_appimage_are_unread(files, built):
+    Path("setup.run").write_bytes(b"#!/bin/sh\n" + b"# licence\n" * 2000 + archive("p.tgz", {"k.so": built["rdc.so"]}))
+    Path("app").write_bytes(b"\x7fELF\2\1\1\0AI\2" + bytes(99))
+    write("plain.sh", "#!/bin/sh\necho PK")
+    assert list(archsel.inspect(".").unread) == ["./app", "./setup.run"]
+
+
+def test_a_check_fails_where_a_named_file_went_unread(files):
+    Path("k.deb").write_bytes(b"!<arch>\ndebian"), write("README", "words")
+    assert "error[unread-file]: k.deb" in cli("inspect", "two.o", "k.deb", "--gpu", "A100", expect=1).stdout
+    assert "k.deb: unread" in cli("inspect", "two.o", "k.deb").stdout
+    assert archsel.inspect(["two.o", "README"], gpus="A100")

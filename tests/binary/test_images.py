@@ -74,7 +74,8 @@ def test_what_is_not_read_is_listed():
     lost, garbled = (Path("image/blobs", layer["digest"].replace(":", "/")) for layer in layers[1:])
     lost.unlink(), garbled.write_bytes(b"something else")
     report = archsel.inspect("image", gpus="A100", only="*.so")
-    assert (len(report.unread), codes(report)) == (4, ["unread-file"])
+    assert (len(report.unread), set(codes(report)), report.ok) == (4, {"unread-file"}, False)
+    assert [note.severity for note in report.notes] == ["error", "error", "warning"]
 
 
 def test_the_finders_companions_are_no_wheels():

@@ -1,5 +1,6 @@
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from support import cli, cli_json, codes, refusal, run, targets, write
@@ -121,3 +122,30 @@ def test_a_wheel_carries_the_presets(wheelhouse):
     zipfile.ZipFile(next(wheelhouse.glob("*.whl"))).extractall("site")
     shown = run(sys.executable, "-m", "archsel", "presets", env={"PYTHONPATH": "site"}).stdout
     assert all(name in shown for name in preset.shipped()) and len(preset.shipped()) == 5
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"```yaml\nschema: 1\ntargets: 8.6\n```\n",
+        b"\n``` yaml title=mine\r\nschema: 1\r\ntargets: 8.6\r\n```",
+        b"# ours\n~~~\nschema: 1\ntargets: 8.6\n~~~\n",
+        b"  ````\n  schema: 1\n  targets: 8.6\n  ````\n",
+        "```\nschema: 1\ntargets: 8.6\n```".encode("utf-8-sig"),
+        "```\nschema: 1\ntargets: 8.6\n```".encode("utf-16"),
+    ],
+    ids=range(6),
+)
+def test_a_markdown_fence_changes_nothing(saved):
+    Path("mine.yaml").write_bytes(saved)
+    assert targets("preset:mine.yaml") == "sm_86"
+
+
+def test_a_fence_inside_a_value_stays():
+    write("mine.yaml", "schema: 1\ndescription: |\n  ```\n  ours\n  ```\ntargets: 8.6")
+    assert cli_json("presets", "mine.yaml")["description"] == "```\nours\n```"
+
+
+def test_text_outside_a_fence_is_blamed():
+    write("mine.yaml", "Here it is\n```yaml\nschema: 1\ntargets: 8.6\n```\n")
+    assert "outside the Markdown fence" in str(refusal(targets, "preset:mine.yaml"))

@@ -22,10 +22,44 @@ def kinds(content):
 
 def test_the_answer_and_who_bounds_it():
     report = cli_json("fleet", write("f.yaml", FILE))
-    assert (report["spec"], report["cuda"], report["torch"], report["ok"]) == ("7.0;10.0", ["12.8", "12.9"], [], True)
+    assert (report["spec"], report["cuda"], report["ok"]) == ("7.0;10.0", ["12.8", "12.9"], True)
+    assert (report["torch"], report["last_torch"]) == (["cu128", "cu129"], {"cu128": "2.10", "cu129": "2.8"})
     said = cli("fleet", "-", input=FILE).stdout
     assert all(text in said for text in ("no older, for B200", "no newer, for V100", "only cu128 (up to torch 2.10)"))
     assert cli_json("fleet", "-", input="NVIDIA H100, 580.95.05")["torch"] == ["cu130", "cu132", "cu134"]
+
+
+def test_the_json_has_the_torch_that_the_text_has():
+    report = cli_json("fleet", "-", input="Tesla V100, 535.104.05")
+    assert "cu126" in report["torch"] and report["last_torch"]["cu126"] == "2.14"
+    said = cli("fleet", "-", input="Tesla V100, 535.104.05").stdout
+    assert all(f"{name} (up to torch {last})" in said for name, last in report["last_torch"].items())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Name,GPU,Driver\na100-box,Tesla T4,535.104.05",
+        "Name,GPU,Driver\nA100,t4,535.104.05",
+        "Name,Model,Driver\na100-box,Tesla T4,535.104.05",
+        "Model,GPU Type,Driver\nDGX A100,T4,535.104.05",
+        "Name,Card,Driver\na100-01,T4,535.104.05",
+        "Name,GPUs,Accelerator,Driver\nA100-BOX,1,Tesla T4,535.104.05",
+        "GPU,Name,Driver\n0,Tesla T4,535.104.05",
+        "GPU,Name,Host,Driver\nGPU-5fd4f087,t4,A100,535.104.05",
+        "Name,Replaces,Driver\nTesla T4,Tesla P4,535.104.05",
+    ],
+)
+def test_a_hosts_name_is_never_taken_for_its_gpu(text):
+    assert kinds(text) == [(75, "535.104.05", 1)]
+
+
+def test_a_hosts_name_does_not_stand_in_for_an_unknown_gpu():
+    assert kinds("Name,GPU\na100-box,Z9\na100-old,\nn2,T4") == [(75, None, 1), "a100-box", "a100-old"]
+
+
+def test_a_machine_has_one_driver():
+    assert "two drivers" in str(refusal(kinds, "schema: 1\nmachines: [{gpu: V100@535, driver: 580}]"))
 
 
 def test_with_no_one_toolkit_it_gives_the_fewest_builds():
@@ -149,7 +183,7 @@ def test_ten_thousand_nodes_give_a_row_for_each_kind():
 def test_a_fleet_works_wherever_gpus_do():
     fleet = write("ci/fleet.yaml", FILE)
     assert archsel.select(fleet=fleet, gpus="T4", cuda="12.2", dialect="cmake").capabilities == (70, 75, 90)
-    assert "will not run on B200" in cli("flags", "7.0", "--fleet", fleet, "--cuda", "12.8").stderr
+    assert "will not run on B200" in cli_error("flags", "7.0", "--fleet", fleet, "--cuda", "12.8", expect=1)
     assert [gpu.verdict for gpu in archsel.check("compute_70", fleet=[fleet], cuda="12.8").gpus] == ["none", "jit"]
     write("site-packages/k/k.so", "").write_bytes(fatbin(80))
     assert [gpu.verdict for gpu in archsel.inspect("site-packages", fleet=fleet).files[0].gpus] == ["none", "jit"]

@@ -77,10 +77,9 @@ def test_every_unbuildable_target_is_found_and_not_once_per_cell():
 
 
 def test_warnings():
-    more = "  gcc: [12]\nexclude: [{when: {gcc: 11}}]\npromises:\n- {gpus: T4, when: {cuda: '>=13'}}"
+    more = "  gcc: [12]\nexclude: [{when: {gcc: 11}}]"
     assert findings(matrix("7.0", cuda="10.2", more=more)) == [
         ("warning", "unused-rule", 6),
-        ("warning", "unused-rule", 8),
         ("warning", "unknown-limit", 5),
     ]
     cli("matrix", "check", "m.yaml")
@@ -225,14 +224,43 @@ def test_a_bare_major_of_a_compiler():
             "unused-rule",
             "did you mean windows?",
         ),
+        ("  os: [linux, windows]\noverrides: [{when: {os: widows}, targets: 8.6}]", "unused-rule", "mean windows?"),
+        ("promises: [{gpus: B200, when: {cuda: '>=13'}}]", "unused-rule", "this promise matches no cell"),
         ("  targets: [7.5, 9.0]", "targets-axis", "override"),
+    ],
+)
+def test_slips_that_change_the_answer_fail(more, code, said):
+    (note,) = check(load(matrix("8.0 9.0", "12.8", more))).notes
+    assert (note.severity, note.code, said in str(note)) == ("error", code, True)
+    assert code in cli_error("matrix", "emit", "m.yaml", expect=1)
+
+
+@pytest.mark.parametrize(
+    ("more", "code", "said"),
+    [
+        ("  python: [cp310, cp311]\npromises: [{gpus: A100, when: {python: [cp39, cp310]}}]", "unused-rule", "cp39"),
+        ("  os: [linux]\nexclude: [{when: {os: windows}}]", "unused-rule", "matches no cell"),
         ("promises: [{gpus: [8, 9]}]", "decimal-comma", "8.9"),
         ("promises: [{gpus: H200@525}]", "old-driver", "535"),
     ],
 )
-def test_likely_slips_are_warnings(more, code, said):
+def test_harmless_slips_are_warnings(more, code, said):
     (note,) = check(load(matrix("8.0 9.0", "12.8", more))).notes
     assert (note.severity, note.code, said in str(note)) == ("warning", code, True)
+
+
+def test_an_axis_named_targets_may_choose_an_override():
+    assert findings(matrix(more="  targets: [few, many]\noverrides: [{when: {targets: many}, targets: All}]")) == []
+
+
+def test_a_comma_in_a_toolkits_version_fails():
+    path = write("m.yaml", "schema: 1\ndefault: 6.0 8.0\naxes: {cuda: [12,8]}")
+    assert "decimal-comma" in cli_error("matrix", "emit", path, expect=1)
+
+
+def test_a_toolkit_beyond_the_catalog_needs_its_own_driver():
+    found = findings(matrix("9.0", "14.0", "  gcc: [14]\npromises: [{gpus: H100@580}]"))
+    assert [code for _, code, _ in found] == ["unknown-toolkit", "broken-promise", "unknown-limit"]
 
 
 def test_merge_keys():
@@ -320,9 +348,21 @@ def test_a_default_list_is_cut_to_each_toolkit():
         ("8.0", "11.8", "2.8", ["torch-mismatch"]),
         ("8.0 12.0", "12.8", "2.4", ["torch-refuses"]),
         ("10.1", "12.8", "2.10", ["torch-refuses"]),
+        ("8.0", "13.0", "2.9.0+cu126", ["torch-mismatch"]),
+        ("8.0", "12.8", "2.9.0+cu126", []),
+        ("8.0", "12.8", "1.13.1+cu117", ["torch-mismatch", "unknown-limit"]),
         ("8.0", "12.8", "nightly", ["unknown-limit"]),
     ],
 )
-def test_a_torch_axis_gives_warnings(targets, cuda, torch, expected):
-    file = write("m.yaml", f"schema: 1\ntargets: {targets}\naxes: {{cuda: [{cuda}], torch: [{torch}]}}")
-    assert [note["code"] for note in cli_json("matrix", "check", file)["notes"]] == expected
+def test_a_cell_fails_if_its_torch_cannot_build_it(targets, cuda, torch, expected):
+    text = f"schema: 1\ntargets: {targets}\naxes: {{cuda: [{cuda}], torch: [{torch}]}}"
+    status = int(any(code.startswith("torch-") for code in expected))
+    report = cli_json("matrix", "check", write("m.yaml", text), expect=status)
+    assert [note["code"] for note in report["notes"]] == expected
+    assert bool(cli("matrix", "emit", "m.yaml", expect=status).stdout) == (status == 0)
+    assert findings(write("m.yaml", text.replace("torch:", "own_torch:"))) == []
+
+
+def test_a_matrix_in_a_markdown_fence_keeps_its_lines():
+    path = write("m.yaml", "```yaml\nschema: 1\ntargets: 7.0\naxes: {cuda: 13.0}\n```\n")
+    assert findings(path) == [("error", "unsupported-target", 3)]

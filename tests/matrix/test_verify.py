@@ -77,12 +77,12 @@ def test_a_cell_with_no_wheel_or_an_empty_one():
     assert failures(two) == [("no-gpu-code", 6)]
 
 
-def test_one_wheel_for_two_cells_is_a_warning():
+def test_one_wheel_does_not_stand_for_two_builds():
+    two = MATRIX.replace("  python", "  os: [a, b]\n  python")
     build(core="7.5 8.0 9.0")
-    assert (
-        "shared-artifact"
-        in cli("matrix", "verify", write("m.yaml", MATRIX.replace("  python", "  os: [a, b]\n  python"))).stderr
-    )
+    assert failures(two) == [("shared-artifact", 7)]
+    build("dist/other-cp310.whl", core="7.5 8.0 9.0")
+    assert "warning[shared-artifact]" in cli("matrix", "verify", "m.yaml").stderr
 
 
 def test_a_narrow_module_answers_to_its_own_promise():
