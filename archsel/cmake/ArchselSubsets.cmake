@@ -110,18 +110,28 @@ function(_archsel_apply_source_subsets)
   endforeach()
 endfunction()
 
-# Sets `sources` to the absolute paths of a target's CUDA sources.
+# Sets `sources` to the absolute paths of a target's CUDA sources: its own, and those that its libraries hand it.
 function(_archsel_cuda_sources target)
   set(sources "")
   get_target_property(kind ${target} TYPE)
-  get_target_property(listed ${target} SOURCES)
-  get_target_property(source_folder ${target} SOURCE_DIR)
-  get_target_property(binary_folder ${target} BINARY_DIR)
-  if(kind MATCHES "UTILITY|INTERFACE" OR NOT listed)
-    set(listed "")
+  if(kind MATCHES "UTILITY|INTERFACE")
+    return(PROPAGATE sources)
   endif()
-  foreach(source IN LISTS listed)
-    string(REGEX REPLACE "^\\$<.*:|>+$" "" source "${source}")  # $<condition:file>
+  _archsel_add_cuda_sources(${target} ${target} SOURCES)
+  _archsel_linked_targets(${target})
+  foreach(library IN LISTS libraries)
+    _archsel_add_cuda_sources(${target} ${library} INTERFACE_SOURCES)
+  endforeach()
+  list(REMOVE_DUPLICATES sources)
+  return(PROPAGATE sources)
+endfunction()
+
+# Appends to `sources` those files in a property of `owner` that `target` would compile as CUDA.
+function(_archsel_add_cuda_sources target owner property)
+  get_target_property(source_folder ${owner} SOURCE_DIR)
+  get_target_property(binary_folder ${owner} BINARY_DIR)
+  _archsel_names_in(${owner} ${property})
+  foreach(source IN LISTS names)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${source_folder}" NORMALIZE OUTPUT_VARIABLE path)
     if(NOT EXISTS "${path}")
       cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${binary_folder}" NORMALIZE OUTPUT_VARIABLE path)
@@ -131,7 +141,38 @@ function(_archsel_cuda_sources target)
       list(APPEND sources "${path}")
     endif()
   endforeach()
-  set(sources "${sources}" PARENT_SCOPE)
+  return(PROPAGATE sources)
+endfunction()
+
+# Sets `libraries` to the targets that this one links, directly or through their interfaces.
+function(_archsel_linked_targets target)
+  set(libraries "")
+  _archsel_names_in(${target} LINK_LIBRARIES)
+  set(waiting "${names}")
+  while(NOT waiting STREQUAL "")
+    list(POP_FRONT waiting library)
+    if(TARGET "${library}" AND NOT library IN_LIST libraries)
+      list(APPEND libraries "${library}")
+      _archsel_names_in(${library} INTERFACE_LINK_LIBRARIES INTERFACE_LINK_LIBRARIES_DIRECT)
+      list(APPEND waiting ${names})
+    endif()
+  endwhile()
+  return(PROPAGATE libraries)
+endfunction()
+
+# Sets `names` to the entries of a target's properties. Generator expressions have no value yet, so each word in one counts.
+function(_archsel_names_in target)
+  set(names "")
+  foreach(property IN LISTS ARGN)
+    get_property(entries TARGET ${target} PROPERTY ${property})
+    foreach(entry IN LISTS entries)
+      if(entry MATCHES "\\$<|>")
+        string(REGEX REPLACE "\\$<([A-Za-z0-9_]+:)?|>:?|," ";" entry "${entry}")
+      endif()
+      list(APPEND names ${entry})
+    endforeach()
+  endforeach()
+  return(PROPAGATE names)
 endfunction()
 
 function(_archsel_flags_by_source target sources narrowed)
@@ -149,18 +190,35 @@ function(_archsel_flags_by_source target sources narrowed)
       target_compile_definitions(${target} PRIVATE ${macro}=1)
     elseif(architectures)
       _archsel_flags("${architectures}")
-      # Targets in one folder share a source's properties.
-      set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
-                   "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,${target}>:${flags}>")
+      _archsel_source_options(${target} "${source}" "${flags}")
       list(APPEND linked ${architectures})
     endif()
+    _archsel_source_options(${target} "${source}" -DARCHSEL_SOURCE_WAS_SEEN)
   endforeach()
   if(linked)
     list(REMOVE_DUPLICATES linked)
     _archsel_flags("${linked}")
     target_link_options(${target} PRIVATE "$<DEVICE_LINK:${flags}>")
     set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES OFF)
+    _archsel_refuse_unseen_sources(${target})
   endif()
+endfunction()
+
+# Gives a source options in this target alone, though the targets of one folder share a source's properties.
+function(_archsel_source_options target source options)
+  set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
+               "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,${target}>:${options}>")
+endfunction()
+
+# Stops the compile of a CUDA source that no property names, since it would get nvcc's default target.
+function(_archsel_refuse_unseen_sources target)
+  set(header "${CMAKE_BINARY_DIR}/CMakeFiles/archsel_source_check.h")
+  file(CONFIGURE OUTPUT "${header}" CONTENT [[
+#ifndef ARCHSEL_SOURCE_WAS_SEEN
+#error "archsel: this source has no architectures. Its target has a source subset, so list it by name in that target"
+#endif
+]])
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--pre-include=${header}>")
 endfunction()
 
 # Sets `flags` to nvcc's, as one value for a generator expression. Each list is asked for once.

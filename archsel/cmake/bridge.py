@@ -39,6 +39,7 @@ def main() -> None:
 
 
 def _select(arguments: Arguments) -> Arguments:
+    _restore_environment(arguments)
     notes = _variables_from_cmake(arguments)
     compiler = nvcc.require(arguments.get("COMPILER") or arguments.get("FOUND"))
     given, spec = _given(arguments, nvcc.ask(compiler)[0]), arguments.get("SPEC")
@@ -63,7 +64,7 @@ def _select(arguments: Arguments) -> Arguments:
     program = layout.repaired(compiler.path, Path(arguments["TREE"])) if "TREE" in arguments else compiler.path
     inherited = plan.source == environment.DEFAULT and "INHERITED" in arguments
     source = "the parent project" if inherited else plan.source
-    overruled = _overruled(arguments, selection) if given else ()
+    overruled = _overruled(arguments) if given else ()
     return {
         "architectures": text,
         "capabilities": ";".join(map(str, plan.capabilities)),
@@ -74,6 +75,13 @@ def _select(arguments: Arguments) -> Arguments:
         "files": ";".join(Path(file).as_posix() for file in preset_files(plan)),
         **_said([*notes, *plan.notes, *changes, *overruled]),
     }
+
+
+def _restore_environment(arguments: Arguments) -> None:
+    """Set the variables that the last configure run had, and a build tool's shell lacks."""
+    for key, value in arguments.items():
+        if key.startswith("KEPT_"):
+            os.environ.setdefault(key.removeprefix("KEPT_"), value)
 
 
 def _variables_from_cmake(arguments: Arguments) -> list[Diagnostic]:
@@ -109,19 +117,26 @@ def _given(arguments: Arguments, toolkit: Toolkit) -> str | None:
         is_default = value == ("75" if toolkit.release >= (13, 0) else "52")
         if is_default or (value or "").split() == os.environ.get("CUDAARCHS", "").replace(";", " ").split():
             return None
+    if "COPIED" in arguments and _variables_in_use(arguments):  # from an earlier run's CUDAARCHS
+        return None
     if "OFF" in arguments:  # which tells CMake that the flags hold the targets
         call = NvccCall.read([], read_text, before=arguments.get("FLAGS", ""))
         return names(formats.nvcc_flags(call.targets(toolkit))) or None
     return value
 
 
-def _overruled(arguments: Arguments, selection: Selection) -> list[Diagnostic]:
+def _variables_in_use(arguments: Arguments) -> list[str]:
+    """Those that are set, of the ones that this project takes its spec from."""
+    shared = () if "NO_AMBIENT" in arguments else environment.SPEC_VARIABLES
+    return list(filter(os.environ.get, [arguments.get("VARIABLE", ""), *shared]))
+
+
+def _overruled(arguments: Arguments) -> list[Diagnostic]:
     """The cache outlives the command that filled it, so it must not win or lose unseen."""
     help = _uncaching(_CACHED, arguments)
     if "SPEC" in arguments:
         return [warning("cmake-cache", f"the project's SPEC overrules {_CACHED}", help)]
-    variables = [selection.variable or "", *(environment.SPEC_VARIABLES if selection.ambient else ())]
-    if losers := list(filter(os.environ.get, variables)):
+    if losers := _variables_in_use(arguments):
         return [warning("cmake-cache", f"{_CACHED} overrules {name}", help) for name in losers]
     return [warning("cmake-cache", f"{_CACHED} is left from an earlier run", help)] if "BY_CMAKE" in arguments else []
 

@@ -107,6 +107,56 @@ add_library(other STATIC f.cu)
     assert "no target compiles" in cmake("-DPATTERN=typo.cu", expect=1)
 
 
+def test_sources_from_libraries_get_their_targets_beside_a_subset(cmake):
+    names = ("shared", "deep", "picked", "debug", "mma_sm90")
+    for name in names:
+        write(f"lib/{name}.cu", f"__global__ void {name}() {{}}")
+    library = """add_library(deep INTERFACE)
+target_sources(deep INTERFACE deep.cu mma_sm90.cu)
+add_library(my::deep ALIAS deep)
+add_library(shared INTERFACE)
+target_sources(shared INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/shared.cu>)
+target_link_libraries(shared INTERFACE $<BUILD_INTERFACE:my::deep> m)
+"""
+    write("lib/CMakeLists.txt", library)
+    text = """archsel_select(DEFAULT 8.0 9.0)
+add_subdirectory(lib)
+archsel_source_subset(SOURCES k.cu lib/mma_sm90.cu SPEC 9.0a)
+add_library(k STATIC k.cu $<IF:$<CONFIG:Debug>,lib/debug.cu,lib/picked.cu>)
+target_link_libraries(k PRIVATE shared)
+"""
+    project(text)
+    cmake()
+    found = {name: built(f"CMakeFiles/k.dir/lib/{name}.cu.o") for name in names if name != "debug"}
+    assert found == {"shared": "sm_80 sm_90", "deep": "sm_80 sm_90", "picked": "sm_80 sm_90", "mma_sm90": "sm_90a"}
+
+
+def test_a_source_that_cannot_be_seen_never_gets_nvccs_default(cmake):
+    write("hidden.cu", "__global__ void hidden() {}")
+    text = "archsel_select(DEFAULT 8.0 9.0)\narchsel_source_subset(SOURCES k.cu SPEC 9.0a)\n" + LIBRARY
+    project(text + "target_sources(k PRIVATE $<LOWER_CASE:HIDDEN.CU>)")
+    cmake()
+    assert "this source has no architectures" in run("ninja", "-C", "build", expect=1).stdout
+
+
+@pytest.mark.parametrize(("variable", "generator"), [("MINE", "Ninja"), ("CUDAARCHS", "Unix Makefiles")])
+def test_a_build_tool_that_configures_again_keeps_the_environments_targets(cmake, variable, generator):
+    text = "archsel_select(VARIABLE MINE DEFAULT 8.0)\n" * 2 + "enable_language(CUDA)\n" + LIBRARY
+    project(text, "NONE")
+    cmake("-G", generator, env={variable: "90-real"})
+    project(text + "add_library(more STATIC k.cu)", "NONE")
+    run("ninja" if generator == "Ninja" else "make", "-C", "build")
+    assert dumped("build/libk.a") == dumped("build/libmore.a") == ["sm_90"]
+    assert "80-real (from default" in cmake("-G", generator)
+
+
+def test_a_new_cudaarchs_beats_the_copy_that_cmake_cached(cmake):
+    project("archsel_select(DEFAULT 8.6)\n" + LIBRARY)
+    cmake(env={"CUDAARCHS": "80-real"})
+    said = cmake(env={"CUDAARCHS": "89-real;90-real"})
+    assert ("Warning" in said, built()) == (False, "sm_89 sm_90")
+
+
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 @pytest.mark.parametrize("order", [1, -1], ids=["before torch", "after torch"])
 def test_what_is_announced_is_built_beside_torch(cmake, order, only_the_pip_toolkit):
