@@ -87,10 +87,8 @@ def cub_flags(
     from .probe import cub
 
     cub.checked(namespace)
-    with worded_errors(front := _front("nvcc", "include_dirs")):
-        flags = cub.defines(cub.find(nvcc, paths_of(include_dirs)), namespace, thrust)
-    _warned(cub.pytorch_warnings(namespace), front)
-    return flags
+    with worded_errors(_front("nvcc", "include_dirs")):
+        return cub.defines_for_any_build(cub.find(nvcc, paths_of(include_dirs)), namespace, thrust)
 
 
 def check_torch(plan: Plan) -> None:

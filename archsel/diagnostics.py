@@ -17,7 +17,7 @@ MISSPELT = 0.85  # a likeness at which one word is surely a slip for the other
 _CODES = {
     CHECK_FAILED: """unsupported-target unsupported-gpu below-minimum empty-plan preset-lacks-toolkit old-toolkit
         old-cub old-cmake torch-mismatch host-compiler mixed-toolkit mixed-standard compile-failed
-        no-toolkit unfit-toolkit unserved-gpu unusable-gpu stale-cmake-folder cached-toolkit""",
+        extra-targets no-toolkit unfit-toolkit unserved-gpu unusable-gpu stale-cmake-folder cached-toolkit""",
     UNDETERMINED: """no-nvcc broken-nvcc no-gpu no-cub no-torch no-gpu-code no-decompressor
         no-cluster unknown-node download-failed""",
 }

@@ -109,7 +109,7 @@ class BuildExt(build_ext):
             macros += ["--pre-include", str(path)]
         return [
             "-Xcompiler=/MD" if sys.platform == "win32" else "-Xcompiler=-fPIC",
-            *extension.cub_defines(ext._choice, program, ext.include_dirs),
+            *extension.cub_flags(ext._choice, program, ext.include_dirs, Path(self.build_temp, ext.name)),
             *(f"-I{folder}" for folder in [*ext.include_dirs, *self.include_dirs]),
             *macros,
             "-g" if self.debug else "-O3",

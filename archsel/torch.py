@@ -22,6 +22,7 @@ from .plan.plan import Plan
 from .process import children
 from .pyenv import torch as torch_files
 from .spec.numbers import SpecArgument
+from .standin.files import read_text
 from .text import names
 from .toolchain import compiler
 from .toolchain.torch import check_match, nvcc_for
@@ -47,7 +48,9 @@ def CUDAExtension(
     made: Extension = cpp_extension.CUDAExtension(name, paths, *args, **options)
     if torch.version.hip:
         return made
-    return _Extension(made, choice, set(options) - {*vars(made), *_TORCHS_OWN})
+    unknown = set(options) - {*vars(made), *_TORCHS_OWN}
+    extension.refuse_misspelt("CUDAExtension", unknown)
+    return _Extension(made, choice, unknown)
 
 
 class _Extension(Extension):
@@ -73,7 +76,7 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc,unused-
         if resolved.plan.toolkit:
             check_match(torch_files.installed(), resolved.plan.toolkit, nvcc)
         arguments, notes = _arguments(ext, resolved)
-        arguments["nvcc"] += extension.cub_defines(choice, nvcc, ext.include_dirs)
+        arguments["nvcc"] += extension.cub_flags(choice, nvcc, ext.include_dirs, Path(self.build_temp, ext.name))
         extension.say(self, [*resolved.notes, *notes])
         built = copy.copy(ext)
         built.sources = [source for source in ext.sources if source not in resolved.skipped]
@@ -134,7 +137,23 @@ def _arguments(ext: _Extension, resolved: Resolved) -> tuple[dict[str, list[str]
     for tool in {"nvcc", "nvcc_dlink"}.intersection(arguments):
         kept = Remover(NvccCall.grammar, TARGET_FLAGS).from_words(arguments[tool])
         if kept != arguments[tool]:
+            _refuse_lost_features(arguments[tool], resolved)
             message = f"the targets in extra_compile_args gave way to {names(resolved.plan.targets)}"
             notes.append(warning("extra-targets", message, "move them to default= or subset="))
         arguments[tool] = kept
     return arguments, notes
+
+
+def _refuse_lost_features(words: list[str], resolved: Resolved) -> None:
+    """Raise if an `a` or `f` target in `words` would give way to plain code, in which its kernels may be empty."""
+    if not resolved.plan.toolkit:
+        return
+    built = [target for plan in resolved.sources.values() for target in plan.targets]
+    plain = {target.arch.number for target in built if not target.arch.suffix}
+    specific = {target.arch.number for target in built if target.arch.suffix}
+    for written in NvccCall.read(words, read_text).targets(resolved.plan.toolkit):
+        arch = written.arch
+        if arch.suffix and arch.number in plain - specific:
+            message = f"extra_compile_args asks for {written}, and the plan has only plain code for that GPU"
+            help = f'pass prefer="{arch.dotted}", or name the sources that need it in subsets='
+            raise ArchselError("extra-targets", message, help)

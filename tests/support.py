@@ -28,6 +28,11 @@ NVCC = FOUND and FOUND.path
 NVCCS = [NVCC, *filter(None, os.environ.get("ARCHSEL_TEST_NVCC", "").split(os.pathsep))]
 ARCHSEL = [sys.executable, "-m", "archsel"]
 KERNEL = 'extern "C" __global__ void smoke_one(unsigned short* out) { *out = 1; }\n'
+BOTH_SPELLINGS_OF_CUB = """#include <cub/block/block_reduce.cuh>
+__global__ void k(cub::BlockReduce<int, 32>::TempStorage* s, int* p) {
+  *p = research::cub::BlockReduce<int, 32>(*s).Sum(*p);
+}
+"""
 
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import KERNEL, NVCC, dumped, refusal, run, write
+from support import BOTH_SPELLINGS_OF_CUB, KERNEL, NVCC, dumped, refusal, run, write
 
 from archsel.setuptools import CudaExtension
 
@@ -97,3 +97,20 @@ def test_sources_compile_in_parallel(jobs, order, fake):
     project("'k', ['a.cu', 'b.cu']")
     build(env={"MAX_JOBS": jobs})
     assert Path("log").read_text().split() == order.split()
+
+
+def test_a_wrapped_cub_answers_to_both_spellings(toolkit):
+    write("k.cu", BOTH_SPELLINGS_OF_CUB)
+    relocatable = "extra_compile_args={'nvcc': ['-rdc=true']}"
+    project(f"'k', ['k.cu'], cub_namespace='research', nvcc={toolkit.nvcc!r}, {relocatable}")
+    build()
+    assert b"8research3cub" in next(Path().glob("k*.so")).read_bytes()
+
+
+def test_an_old_cub_is_wrapped_too_and_a_new_name_builds_again():
+    write("vendor/cub/cub.cuh", "CUB_NS_PREFIX namespace cub { struct Thing {}; } CUB_NS_POSTFIX")
+    write("k.cu", "#include <cub/cub.cuh>\n__global__ void k(cub::Thing) {}")
+    for name in ("first", "other"):
+        project(f"'k', ['k.cu'], cub_namespace={name!r}, include_dirs=['vendor']")
+        build()
+        assert f"5{name}3cub5Thing".encode() in next(Path().glob("k*.so")).read_bytes()

@@ -3,7 +3,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support import NVCC, dumped, refusal, run, write
+from support import BOTH_SPELLINGS_OF_CUB, KERNEL, NVCC, dumped, refusal, run, write
 
 import archsel
 from archsel.toolchain import layout
@@ -36,7 +36,7 @@ extern "C" int hopper(int* x) { h<<<1, 128>>>(x); return cudaGetLastError(); }""
 }
 
 
-def build(spec):
+def build(spec, expect=0):
     for name, text in {"setup.py": SETUP, **SOURCES}.items():
         Path(name).exists() or write(name, text)
     # torch links with -dlto and -lcudart, so it needs a whole toolkit, such as pip's once it is repaired.
@@ -44,7 +44,9 @@ def build(spec):
     home = (
         {"CUDA_HOME": str(Path(layout.repaired(wheels[0], Path("toolkit").absolute())).parent.parent)} if wheels else {}
     )
-    said = run(sys.executable, "setup.py", "build_ext", "--inplace", env={"TORCH_CUDA_ARCH_LIST": spec, **home}).stdout
+    env = {"TORCH_CUDA_ARCH_LIST": spec, **home}
+    result = run(sys.executable, "setup.py", "build_ext", "--inplace", env=env, expect=expect)
+    said = result.stdout + result.stderr
     return said, {path.stem: " ".join(dumped(path)) for path in Path("build").rglob("*.o") if path.stem != "host"}
 
 
@@ -66,6 +68,44 @@ def test_a_hopper_only_source_and_a_device_link_compute_the_right_result():
 x, library = torch.tensor([5], dtype=torch.int32, device="cuda"), ctypes.CDLL(glob.glob("./k*.so")[0])
 print([call(ctypes.c_void_p(x.data_ptr())) for call in (library.portable, library.maybe_hopper)], x.item())"""
     assert run(sys.executable, "-c", code).stdout == "[0, 0] 21\n"
+
+
+def one_source(source, arguments, classes="archsel.torch"):
+    write("k.cu", source)
+    head = f"import archsel, setuptools\nfrom {classes} import BuildExtension, CUDAExtension\n"
+    modules = f"ext_modules=[CUDAExtension('k', ['k.cu'], {arguments})]"
+    write("setup.py", head + f"setuptools.setup(py_modules=[], cmdclass=dict(build_ext=BuildExtension), {modules})")
+
+
+@needs_torch
+def test_a_wrapped_cub_answers_to_both_spellings():
+    one_source(BOTH_SPELLINGS_OF_CUB, "cub_namespace='research'")
+    assert build("8.6")[1] == {"k": "sm_86"}
+    assert b"8research3cub" in next(Path().glob("k*.so")).read_bytes()
+
+
+@needs_torch
+def test_cub_flags_leave_pytorchs_own_targets_on():
+    source = BOTH_SPELLINGS_OF_CUB.replace("(cub::", "(research::cub::")
+    one_source(source, "extra_compile_args={'nvcc': archsel.cub_flags('research')}", "torch.utils.cpp_extension")
+    assert build("8.6")[1] == {"k": "sm_86"}
+
+
+@needs_torch
+def test_a_written_a_target_never_becomes_a_plain_one():
+    written = "extra_compile_args={'nvcc': ['-gencode', 'arch=compute_90a,code=sm_90a']}"
+    one_source(KERNEL, written)
+    assert 'pass prefer="9.0a"' in build("8.0 9.0", expect=1)[0]
+    one_source(KERNEL, f"{written}, prefer='9.0a'")
+    assert build("8.0 9.0")[1] == {"k": "sm_80 sm_90a"}
+
+
+@needs_torch
+def test_a_misspelt_argument_is_an_error_and_a_foreign_one_is_not():
+    one_source(KERNEL, "defualt='8.0'")
+    assert "did you mean default?" in run(sys.executable, "setup.py", "--name", expect=1).stderr
+    one_source(KERNEL, "with_cuda=True")
+    run(sys.executable, "setup.py", "--name")
 
 
 def test_on_rocm_the_classes_step_aside():

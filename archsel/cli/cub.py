@@ -7,7 +7,7 @@ from ..host.files import write_if_changed
 from ..probe import cub
 from ..text import table
 from . import options
-from .output import print_json, remark
+from .output import print_json
 
 
 @click.command("cub")
@@ -31,18 +31,15 @@ def command(
     elif header or thrust:
         raise ArchselError("bad-argument", "--header and --thrust need a name to wrap in", "add --namespace NAME")
     found = cub.find(nvcc, include_dirs)
-    defines, notes = [], []
+    defines = []
     if namespace and header:
         write_if_changed(header, cub.header(found, namespace, thrust))
-    if namespace and found.wraps_by_flag:
-        defines, notes = cub.defines(found, namespace, thrust), cub.pytorch_warnings(namespace)
-    elif namespace and not header:
-        notes = [cub.too_old(found, namespace).as_warning()]
-    remark(*notes)
+    if namespace and (found.wraps_by_flag or not header):
+        defines = cub.defines_for_any_build(found, namespace, thrust)
     bf16_sort = found.number >= cub.BF16_SORT_SINCE
     if as_json:
         facts = {"version": found.version, "path": found.where, "defines": defines, "bf16_sort": bf16_sort}
-        print_json({**facts, "header": header, "notes": [note.to_dict() for note in notes]})
+        print_json({**facts, "header": header, "notes": []})
         return
     rows = [
         ("version", f"{found} in {found.where}"),

@@ -13,7 +13,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 from ..binary.sniff import matches
-from ..diagnostics import ArchselError, Diagnostic, note
+from ..diagnostics import MISSPELT, ArchselError, Diagnostic, nearest_word, note
+from ..host.files import write_if_changed
 from ..plan.formats import nvcc_flags
 from ..plan.picks import merged
 from ..plan.plan import Plan
@@ -76,6 +77,13 @@ def refuse_unknown(what: str, unknown: Iterable[str]) -> None:
         raise ArchselError("bad-argument", f"{what} does not know {words}")
 
 
+def refuse_misspelt(what: str, unknown: Iterable[str]) -> None:
+    """Refuse a word that is nearly one of archsel's arguments. Projects pass PyTorch other words that it ignores."""
+    for word in sorted(unknown):
+        if meant := nearest_word(word, {*Selection._fields, *Choice._fields} - {"selection"}, MISSPELT):
+            raise ArchselError("bad-argument", f"{what} does not know {word}", f"did you mean {meant}?")
+
+
 def cuda_sources(sources: Iterable[str | os.PathLike[str]]) -> list[str]:
     return [os.fspath(source) for source in sources if os.fspath(source).endswith(".cu")]
 
@@ -126,7 +134,12 @@ def failing_cleanly(command: build_ext, ext: Extension, choice: Choice) -> Itera
         raise
 
 
-def cub_defines(choice: Choice, nvcc: str, include_dirs: Iterable[str]) -> list[str]:
+def cub_flags(choice: Choice, nvcc: str, include_dirs: Iterable[str], folder: Path) -> list[str]:
+    """The flags that wrap CUB, so that `cub::` and `NAME::cub::` both work. It writes their header into `folder`."""
     if choice.cub_namespace is None:
         return []
-    return cub.defines(cub.find(nvcc, filter(os.path.isdir, include_dirs)), choice.cub_namespace)
+    found = cub.find(nvcc, filter(os.path.isdir, include_dirs))
+    header = folder.absolute() / "wrap_cub.h"  # torch's ninja runs in another folder
+    defines, text = cub.wrapping(found, choice.cub_namespace)
+    write_if_changed(header, text)
+    return [*defines, f"--pre-include={header}"]

@@ -121,9 +121,12 @@ def toolkit_defines(toolkit: Toolkit | None, namespace: str) -> tuple[list[str],
     return defines(Cub(shipped, str(toolkit)), namespace), []
 
 
-def pytorch_warnings(namespace: str) -> list[Diagnostic]:
-    message = f"PyTorch adds no targets of its own once a flag contains 'arch', as the namespace {namespace} does"
-    return [warning("arch-in-flag", message, "pass plan.flags() with it, or rename it")] if "arch" in namespace else []
+def defines_for_any_build(cub: Cub, namespace: str, thrust: bool = False) -> list[str]:
+    """The defines, for a build whose targets may be PyTorch's.
+
+    PyTorch adds no targets once a flag contains "arch". So the word is split, and the preprocessor's ## joins it.
+    """
+    return [flag.replace("arch", "ar##ch") for flag in defines(cub, namespace, thrust)]
 
 
 def header(cub: Cub, namespace: str, thrust: bool = False) -> str:
@@ -141,8 +144,20 @@ def header(cub: Cub, namespace: str, thrust: bool = False) -> str:
     else:
         lines += [*old_form, f"#define CUB_NS_QUALIFIER ::{namespace}::cub"]
     for library in ("cub", "thrust") if thrust else ("cub",):
-        lines += [
-            f"namespace {namespace} {{ namespace {library} {{}} }}",
-            f"namespace {library} = {namespace}::{library};",
-        ]
+        lines += _alias(namespace, library)
     return "\n".join(lines) + "\n"
+
+
+def wrapping(cub: Cub, namespace: str) -> tuple[list[str], str]:
+    """The defines, and a header to force-include, that wrap this very CUB and keep its plain name working.
+
+    Where a define can wrap, the header includes nothing, so a source's own #defines still come before CUB's headers.
+    """
+    if not cub.wraps_by_flag:
+        return [], header(cub, namespace)
+    return defines(cub, namespace), "\n".join(_alias(namespace, "cub")) + "\n"
+
+
+def _alias(namespace: str, library: str) -> list[str]:
+    """The lines that keep the library's plain name working."""
+    return [f"namespace {namespace} {{ namespace {library} {{}} }}", f"namespace {library} = {namespace}::{library};"]

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from support import NVCC, cli, cli_error, cli_json, refusal, run, write
+from support import NVCC, cli_error, cli_json, refusal, run, write
 
 import archsel
 from archsel.cuda import catalog
@@ -57,7 +57,7 @@ def test_old_cub_wraps_only_by_header(number, version, bf16):
     assert (report["version"], report["defines"], report["bf16_sort"]) == (version, [], bf16)
     source = "#include <cub/cub.cuh>\n__global__ void k(cub::Thing) {}"
     assert "5mylib3cub5Thing" in compiled(NVCC, source, "-I", folder, "-include", "w.h")
-    assert "--header" in cli("cub", "--include-dir", folder, "--namespace", "mylib").stderr
+    assert "--header" in cli_error("cub", "--include-dir", folder, "--namespace", "mylib", expect=1)
     assert refusal(archsel.cub_flags, "mylib", include_dirs=[folder]).code == "old-cub"
 
 
@@ -81,9 +81,12 @@ def test_the_name_must_be_an_identifier(name):
     assert refusal(archsel.cub_flags, name).code == "bad-namespace"
 
 
-def test_a_name_that_silences_pytorch_is_a_warning():
-    with pytest.warns(archsel.ArchselWarning, match="PyTorch"):
-        archsel.cub_flags("research")
+@pytest.mark.parametrize("name", ["research", "arch", "archarch_1"])
+def test_no_flag_has_the_word_that_silences_pytorch(toolkit, name):
+    flags = archsel.cub_flags(name, nvcc=toolkit.nvcc)
+    assert "arch" not in " ".join(flags)
+    assert cli_json("cub", "--nvcc", toolkit.nvcc, "--namespace", name)["defines"] == flags
+    assert f"{len(name)}{name}3cub" in compiled(toolkit.nvcc, PLAIN_CUB.replace("cub::", f"{name}::cub::"), *flags)
 
 
 def test_bad_arguments():
