@@ -79,7 +79,7 @@ KEYS = {
         "gpus": "capability verdict reason fix commands variables",
     },
     "fleet fleet.yaml": {
-        "": "ok machines unknown cuda spec torch builds notes",
+        "": "ok machines unknown cuda spec torch last_torch builds notes",
         "machines": "name capability driver count nodes",
     },
     "matrix check matrix.yaml": {
