@@ -57,8 +57,7 @@ def examine(
     notes = [*named[1], *broken, *(remark for each in every for remark in each.notes)]
     for index in range(len(machines)):
         notes += _findings(cases, index, patient, level)
-    modules = (module for each in judged if not each.is_nvidias for module in each.modules)
-    notes += [remark for module in modules for remark in empty_link(module.path, module.assessments)]
+    notes += _empty_links(cases)
     notes += _torch_warnings(judged, patient)
     notes += _hidden_packages(judged) if starts_here else []
     if here := [machine for machine in machines if machine.seen]:
@@ -127,6 +126,14 @@ def _findings(cases: Sequence[Case], index: int, patient: Patient, level: Verdic
             yield remark("partial", f"{who} runs only in part on {machine.gpu}: {reason}", fix)
         else:
             yield failure("needs-jit", f"{who} has only PTX for {machine.gpu}", fix)
+
+
+def _empty_links(cases: Sequence[Case]) -> Iterator[Diagnostic]:
+    """Fail the packages that are `partial` for that reason. One that is `none` has its error already."""
+    outcomes = (outcome for case in cases if not case.judged.is_nvidias for outcome in case.outcomes)
+    modules = {module.path: module for outcome in outcomes if outcome.verdict for module in outcome.failing}
+    for module in modules.values():
+        yield from empty_link(module.path, module.assessments)
 
 
 def _load_finding(case: Case, index: int, is_error: bool) -> Diagnostic:
