@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from packaging.requirements import Requirement
 
@@ -19,15 +18,25 @@ def lasting(remedy: Remedy, pins: Sequence[str], index: str | None, project: UvP
     undone = [each for each in locked if not any(allows(each, version) for version in project.versions_of(each.name))]
     if not undone:
         return remedy
-    where = [] if project.folder == Path.cwd() else ["--project", str(project.folder)]
-    adding = ("uv", "add", *where, "--no-sync", *map(str, undone))
+    adding = _adding(undone, project)
     if index and (strays := [each.name for each in undone if index not in project.indexes_of(each.name)]):
         return Remedy(_after_naming_the_index(remedy.sentence, strays, index, project, adding))
-    return remedy._replace(sentence=f"{remedy.sentence}, and lock that", commands=(adding, *remedy.commands))
+    return remedy._replace(sentence=f"{remedy.sentence}, and lock that", commands=(*adding, *remedy.commands))
+
+
+def _adding(pins: Sequence[Requirement], project: UvProject) -> list[tuple[str, ...]]:
+    """Change each declaration where it stands. Only the last command locks, since until then they disagree."""
+    by_place: dict[tuple[str, ...], list[str]] = {}
+    for pin in pins:
+        for place in project.places_of(pin.name):
+            by_place.setdefault(place, []).append(str(pin))
+    switches = [*["--frozen"] * (len(by_place) - 1), "--no-sync"]
+    places = zip(switches, by_place.items(), strict=True)
+    return [("uv", "add", *project.option, switch, *place, *texts) for switch, (place, texts) in places]
 
 
 def _after_naming_the_index(
-    sentence: str, names: Sequence[str], index: str, project: UvProject, adding: Sequence[str]
+    sentence: str, names: Sequence[str], index: str, project: UvProject, adding: Sequence[Sequence[str]]
 ) -> str:
     """No command of uv's marks an index as explicit. Unmarked, its old numpy and others would be taken too."""
     label = f"pytorch-{index.rpartition('/')[2]}"
@@ -40,6 +49,6 @@ def _after_naming_the_index(
         "[tool.uv.sources]",
         *(f'{name} = {{ index = "{label}" }}' for name in names),
         "and then this locks and installs it:",
-        *shell.lines([[word for word in adding if word != "--no-sync"]]),
+        *shell.lines([word for word in command if word != "--no-sync"] for command in adding),
     ]
     return "\n".join(lines)

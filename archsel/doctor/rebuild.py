@@ -21,6 +21,7 @@ from ..plan.rebuild import window
 from ..plan.solve import fewest_targets
 from ..pyenv.installer import Installer, installer, lacking_build_tools
 from ..pyenv.records import Package
+from ..pyenv.uv_project import UvProject
 from ..spec.gpus import gpu_options
 from ..verdict.packages import Judged
 from . import torch_cures
@@ -38,7 +39,9 @@ def ways(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) ->
     links_torch = any(module.links_torch for module in judged.modules)
     torch = _torchs_cuda(machine, patient) if links_torch else None
     releases = [release for release in releases if not torch or release[0] == torch[0]] or releases
-    verb = "upgrade it, or build it from source" if package.source == () else "build it again"
+    is_for_another_torch = any(module.links_torch and module.fault for module in judged.modules)
+    other_release = "install its release for this torch" if is_for_another_torch else "upgrade it"
+    verb = f"{other_release}, or build it from source" if package.source == () else "build it again"
     sentence = f"{verb} with {catalog.release_range(releases)}"
     if lowest > machine.capability:
         sentence += f" (its code may need {dotted(lowest)} or newer, and then nothing cures it)"
@@ -50,6 +53,8 @@ def ways(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) ->
         return (Remedy(f"{sentence}; {hindrance}"),)
     rebuilding = _Rebuilding(patient, found, package, links_torch, torch)
     first = Remedy(f"{sentence}; its install does not record a source that is still there")
+    if patient.project and patient.project.builds(package.name):
+        return (rebuilding.by_syncing(sentence, package, patient.project),)
     if what := _recorded_source(package):
         first = rebuilding.remedy(sentence, what)
     if package.source or not package.repository or (what and not first.commands):
@@ -88,6 +93,14 @@ class _Rebuilding:
 
     def remedy(self, sentence: str, what: Sequence[str]) -> Remedy:
         return self._running(sentence, [*self._install, *what])
+
+    def by_syncing(self, sentence: str, package: Package, project: UvProject) -> Remedy:
+        """What another command has built, the next `uv sync` would replace by its own old wheel."""
+        everywhere = [] if project.settings.get("conflicts") else ["--all-extras", "--all-groups"]
+        sync = ["uv", "sync", *project.option, "--frozen", "--inexact", "--all-packages", *everywhere]
+        return self._running(
+            sentence, [*sync, "--only-install-package", package.name, "--reinstall-package", package.name]
+        )
 
     def in_place(self, sentence: str) -> Remedy:
         return self._running(sentence, [self._python, "setup.py", "build_ext", "--inplace"])

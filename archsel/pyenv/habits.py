@@ -23,6 +23,7 @@ class Habits(NamedTuple):
     loads_nvidias: bool = False  # from NVIDIA's wheels
     shares_symbols: bool = False  # of what it loads, with all that comes later
     imports_torch: bool = False
+    may_do_without: bool = False  # it asks what torch has, before it loads a library
 
 
 def habits_of(package: Package) -> Habits:
@@ -35,6 +36,7 @@ def habits_of(package: Package) -> Habits:
             found.loads_nvidias or bool(loads_nvidias),
             found.shares_symbols or bool(_SHARES_SYMBOLS.search(source)),
             found.imports_torch or bool(_IMPORTS_TORCH.search(source)),
+            found.may_do_without or (loads and b"hasattr(torch" in source),
         )
     return found
 

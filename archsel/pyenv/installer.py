@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from . import uv_project
 from .python import Environment
 
 _LONGEST_LINE = 4096
@@ -30,7 +31,7 @@ def installer(environment: Environment) -> Installer | None:
         return None
     if any(python.parent.glob("python*._pth")):  # an embedded Python, which must not see the user's site
         return Installer([str(python), "-s", "-m", "pip", "install"], [])
-    if environment.has("pip"):
+    if environment.has("pip") and not (shutil.which("uv") and uv_project.owner_of(environment.path)):
         return Installer(["pip", "install"] if _owns_plain_pip(python) else [str(python), "-m", "pip", "install"], [])
     if shutil.which("uv") or environment.is_uvs:
         return Installer(["uv", "pip", "install", "--python", str(python)], [])

@@ -179,6 +179,8 @@ def walk(top: str, passed_over: Collection[str]) -> Iterator[str]:
         found = entries(folder)
         if any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in found):
             continue  # another environment
+        if "build" in passed_over and folder != top and any(entry.name == "CMakeCache.txt" for entry in found):
+            continue
         for entry in found:
             if not entry.is_dir(follow_symlinks=False):
                 if not entry.name.endswith((".py", ".h")) and LOADABLE.search(entry.name):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +21,32 @@ class UvProject(NamedTuple):
     def versions_of(self, name: str) -> list[str]:
         return [str(each.get("version")) for each in self.locked if each.get("name") == normal(name)]
 
+    @property
+    def option(self) -> list[str]:
+        """What leads uv to it from the working folder."""
+        return [] if self.folder == Path.cwd() else ["--project", str(self.folder)]
+
+    def builds(self, name: str) -> bool:
+        """Whether it has locked this package from a folder, an archive or a repository, and not from an index."""
+        entries = (each for each in self.locked if each.get("name") == normal(name))
+        return any(not toml.value(each, "source", "registry") for each in entries)
+
+    def places_of(self, name: str) -> list[tuple[str, ...]]:
+        """The options of `uv add` for each list in the workspace that declares this package, or else for the root's."""
+        found = []
+        for folder in self._members():
+            declared = toml.read(folder / "pyproject.toml")
+            member = toml.value(declared, "project", "name")
+            where = ("--package", str(member)) if member and folder != self.folder else ()
+            found += [(*where, *option) for option, texts in _lists(declared) if _names(texts, name)]
+        has_a_project = "project" in toml.read(self.folder / "pyproject.toml")
+        return found or [() if has_a_project else ("--dev",)]
+
+    def _members(self) -> list[Path]:
+        patterns = toml.value(self.settings, "workspace", "members")
+        named = (glob.glob(f"{glob.escape(str(self.folder))}/{each}") for each in patterns or ())
+        return list(dict.fromkeys([self.folder, *(Path(folder) for folders in named for folder in sorted(folders))]))
+
     def indexes_of(self, name: str) -> list[str]:
         """The addresses of the indexes that the project names for a package."""
         sources = self.settings.get("sources")
@@ -25,6 +54,21 @@ class UvProject(NamedTuple):
         named = [source.get("index") for key in keys for source in toml.tables(sources, key)]
         indexes = toml.tables(self.settings, "index")
         return [str(index.get("url")).rstrip("/") for index in indexes if index.get("name") in filter(None, named)]
+
+
+def _lists(declared: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], object]]:
+    """Yield each list of requirements in a pyproject.toml, after the option that names it."""
+    yield (), toml.value(declared, "project", "dependencies")
+    yield ("--dev",), toml.value(declared, "tool", "uv", "dev-dependencies")
+    for extras in toml.tables(declared, "project", "optional-dependencies"):
+        yield from ((("--optional", extra), texts) for extra, texts in extras.items())
+    for groups in toml.tables(declared, "dependency-groups"):
+        yield from ((("--group", group), texts) for group, texts in groups.items())
+
+
+def _names(texts: object, name: str) -> bool:
+    starts = (re.match(r"\s*([\w.-]+)", str(text)) for text in (texts if isinstance(texts, list) else ()))
+    return any(start and normal(start[1]) == normal(name) for start in starts)
 
 
 def owner_of(prefix: Path) -> UvProject | None:

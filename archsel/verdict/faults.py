@@ -83,10 +83,9 @@ def of_libraries(missing: Sequence[str], torch: Torch | None, present: Mapping[s
 def of_own_library(missing: Sequence[str], package: Package, present: Mapping[str, Sequence[str]]) -> Fault | None:
     """The fault if one of the missing libraries is the package's own. The system's carry a version in their name."""
     own_names = set(map(os.path.basename, package.files))
-    own_words = "|".join(filter(None, ["cuda|gpu|kernel", normal(package.name)]))
     missing = [name for name in missing if not is_of_the_driver(name)]
-    certain = [name for name in missing if name in own_names or re.search(own_words, normal(name))]
-    likely = [name for name in missing if name.endswith(".so")]
+    certain = [name for name in missing if name in own_names or (package.name and normal(package.name) in normal(name))]
+    likely = [name for name in missing if name.endswith(".so") or re.search("cuda|gpu|kernel", name)]
     if not (name := next(iter(certain or likely), None)):
         return None
     astray = next(filter(os.path.exists, present.get(name, ())), None)

@@ -85,7 +85,9 @@ class Kernels:
         judged = _as_the_driver_links([_Judged(kind, coverage.assess(kind.images, machine)) for kind in kinds])
         real = [each for each in judged if each.kind.has_kernels] or judged
         if spare_optional:
-            real = [each for each in real if not _is_for_others(each.kind, machine)] or real
+            real = _without_other_gpus_kernels(
+                [each for each in real if not _is_for_others(each.kind, machine)] or real
+            )
         overall = _overall(real, machine)
         if overall.verdict and _has_empty_link(kinds, machine):
             return _without_the_link(real)
@@ -134,6 +136,22 @@ def _without_the_link(judged: Sequence[_Judged]) -> FileAssessment:
         failing = sum(len(kind.members) for kind in linked)
         return FileAssessment(Verdict.PARTIAL, running[0], reason, failing, images, reason, has_empty_link=True)
     return FileAssessment(Verdict.NONE, None, reason, 0, images, reason, has_empty_link=True)
+
+
+def _without_other_gpus_kernels(judged: list[_Judged]) -> list[_Judged]:
+    """Beside code for its whole list, a file may have kernels for some GPUs each. Where this one has its own, those count."""
+
+    def is_narrow(kind: Kind) -> bool:
+        return any(_numbers(kind) < _numbers(other.kind) and other.verdict for other in judged)
+
+    narrow = [each for each in judged if is_narrow(each.kind)]
+    if not any(each.verdict == Verdict.NATIVE for each in narrow):
+        return judged
+    return [each for each in judged if each.verdict or each not in narrow]
+
+
+def _numbers(kind: Kind) -> set[int]:
+    return {target.arch.number for target in kind.targets}
 
 
 def _is_for_others(kind: Kind, machine: Machine) -> bool:

@@ -12,6 +12,7 @@ from ..binary.dynamic import is_torchs
 from ..binary.symbols import symbols_of
 from ..cuda.parts import part_of
 from ..host import loader
+from ..pyenv.habits import Habits
 from ..pyenv.python import Environment
 from ..pyenv.records import Package, normal
 from ..pyenv.torch import Torch
@@ -47,6 +48,9 @@ class Loader:
 
     def is_loaded_by_importing_torch(self, path: str) -> bool:
         return self._files.real(path) in self._with_torch.needs
+
+    def habits(self, package: Package) -> Habits:
+        return self._preloading.habits(package)
 
     def libraries(self, path: str) -> list[str]:
         """The libraries that are loaded with this file, as far as they are found."""

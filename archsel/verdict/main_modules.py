@@ -9,7 +9,7 @@ from ..pyenv.habits import top_package
 from ..pyenv.imports import is_imported_with
 from ..pyenv.records import Package, normal
 from .loading import Loader
-from .names import is_bundled
+from .names import is_bundled, is_for_one_torch
 
 _USUAL_NAMES = ("_C", "_C_stable", "_ext")
 
@@ -17,7 +17,12 @@ _USUAL_NAMES = ("_C", "_C_stable", "_ext")
 def is_main(path: str, package: Package, loader: Loader) -> bool:
     if package.is_torch:
         return loader.is_loaded_by_importing_torch(path)
-    return _is_named_as_main(path, package) or _is_imported_at_once(path, package, loader)
+    if is_for_one_torch(path):  # a package has these only where it needs the one for its torch
+        return not loader.habits(package).may_do_without
+    if _is_named_as_main(path, package):
+        return True
+    is_alone = all(file == path or is_bundled(file) for file in package.files)
+    return loader.is_python_module(path) and (is_alone or is_imported(path, package))
 
 
 def _is_named_as_main(path: str, package: Package) -> bool:
@@ -27,10 +32,7 @@ def _is_named_as_main(path: str, package: Package) -> bool:
     return normal(stem.removeprefix("lib").lstrip("_")) == normal(package.name)
 
 
-def _is_imported_at_once(path: str, package: Package, loader: Loader) -> bool:
-    """Whether an import of the package, or of a top-level name of its, loads this file."""
-    if not loader.is_python_module(path):
-        return False
+def is_imported(path: str, package: Package) -> bool:
+    """Whether an import of the package, or of a top-level name of its, loads this module."""
     top = top_package(path, package.site)
-    is_alone = all(file == path or is_bundled(file) for file in package.files)
-    return not top or is_alone or is_imported_with(Path(path), top)
+    return not top or is_imported_with(Path(path), top)

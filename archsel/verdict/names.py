@@ -45,6 +45,13 @@ def family(path: str) -> str:
     return re.sub(_TORCH_VERSION, "torch*", re.sub(_CUDA_VERSION, "cuda*", path))
 
 
+def is_for_one_torch(path: str) -> bool:
+    """Whether its name, or its folder's within its package, has a version of torch."""
+    return bool(
+        re.search(_TORCH_VERSION, path.rpartition("-packages/")[2] if "-packages/" in path else os.path.basename(path))
+    )
+
+
 def gpu_family(path: str, targets: Iterable[Target]) -> str | None:
     """What a set of files for each GPU has in common: the path without this file's target. None if it names none."""
     numbers = {target.arch.number for target in targets}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,38 +13,18 @@ from ..binary.walk import Reading, walk_files
 from ..cuda import coverage
 from ..cuda.coverage import Verdict
 from ..cuda.machines import Machine
-from ..cuda.parts import IN_EVERY_TOOLKIT
-from ..cuda.targets import Pair, Target, are_specific, dotted
+from ..cuda.targets import Target, dotted
 from ..diagnostics import Diagnostic, warning
 from ..pyenv.records import Package
 from ..text import listed
-from . import main_modules
 from .code import Code
 from .faults import Fault
 from .kernels import FileAssessment, Kernels
 from .loading import Loader
-from .names import family, is_bundled, is_nvidias, is_of_cuda_or_torch
+from .modules import TORCHS_MAIN, Module, with_faults
+from .names import family, is_bundled, is_nvidias
 
-_TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
 _NVIDIAS_TOOLS = ("libnvrtc", "libnvJitLink", "libnvperf")  # which are large, and launch no kernels
-
-
-class Module(NamedTuple):
-    path: str
-    targets: frozenset[Target]
-    toolkit: Pair | None  # known only for an extension of torch
-    assessments: dict[Machine, FileAssessment]
-    links_torch: bool = False
-    fault: Fault | None = None  # why it cannot load
-    is_main: bool = False  # its package is of no use while it fails
-
-    @property
-    def runs_natively(self) -> bool:
-        return all(found.verdict == Verdict.NATIVE for found in self.assessments.values())
-
-    def is_meant_for(self, machine: Machine) -> bool:
-        is_optional = self.targets and are_specific(self.targets)
-        return not is_optional or bool(coverage.chosen(self.targets, machine.capability))
 
 
 class Outcome(NamedTuple):
@@ -66,7 +45,7 @@ class Judged(NamedTuple):
 
     @property
     def is_torch(self) -> bool:
-        return self.package.is_torch or any(os.path.basename(module.path) in _TORCHS_MAIN for module in self.modules)
+        return self.package.is_torch or any(os.path.basename(module.path) in TORCHS_MAIN for module in self.modules)
 
     @property
     def is_nvidias(self) -> bool:
@@ -84,7 +63,10 @@ class Judged(NamedTuple):
         for module in self.modules:
             alternatives[family(module.path)].append(module)
         loaded = [max(group, key=verdict) for group in alternatives.values()]
-        needed = [module for module in loaded if module.is_meant_for(machine)] or loaded
+        needed = [module for module in loaded if module.is_meant_for(machine)]
+        needed = needed or [module for module in loaded if not module.is_named_for_its_gpu]
+        if not needed:
+            return Outcome(Verdict.NATIVE, "", [], Code([], frozenset()))
         if self.is_nvidias:
             needed = [max(needed, key=verdict)]
         main = [module for module in needed if module.is_main and not verdict(module)]
@@ -126,46 +108,7 @@ def judge(
                 notes.append(warning("unread-file", f"{package}: {found.error.diagnostic.message}", "reinstall it"))
             elif isinstance(found, Unread) and found.is_misnamed:
                 notes.append(warning("unread-file", f"{package}: {found.path} is {found.why}", "reinstall it"))
-    return Judged(package, _with_faults(modules, package, machines, loader), notes)
-
-
-def _with_faults(modules: list[Module], package: Package, machines: Sequence[Machine], loader: Loader) -> list[Module]:
-    """Add why modules cannot load. One with no GPU code counts if it cannot: its .cu files may have been left out."""
-
-    def judged(module: Module) -> Module:
-        fault = loader.fault(module.path, package, has_gpu_code=bool(module.targets))
-        is_main = bool(fault) and main_modules.is_main(module.path, package, loader)
-        if not fault or (not is_main and _may_be_optional(module, fault, loader)):
-            return module._replace(is_main=os.path.basename(module.path) in _TORCHS_MAIN)
-        unloadable = FileAssessment(Verdict.NONE, None, str(fault), 0, ())
-        return module._replace(fault=fault, is_main=is_main, assessments=dict.fromkeys(machines, unloadable))
-
-    known = {module.path for module in modules}
-    paths = [path for path in _distinct(package.files) if path not in known and not package.is_nvidias]
-    has_own_code = any(not is_bundled(module.path) for module in modules)
-    paths = [path for path in paths if _may_use_the_gpu(path, loader, has_own_code)]
-    runs = dict.fromkeys(machines, FileAssessment(Verdict.NATIVE, None, "", 0, ()))
-    others = [judged(Module(path, frozenset(), None, runs, loader.links_torch(path))) for path in paths]
-    sound = {family(module.path) for module in others if not module.fault}
-    broken = [module for module in others if family(module.path) not in sound]
-    return [*map(judged, modules), *(broken if has_own_code or not broken else others)]
-
-
-def _may_be_optional(module: Module, fault: Fault, loader: Loader) -> bool:
-    """Whether a sound install may have this fault, as CuPy has a module for cuTENSOR and Open MPI a plugin for CUDA."""
-    if fault.is_doubtful:
-        return True
-    if module.targets or module.links_torch:
-        return False
-    return not (loader.is_python_module(module.path) and fault.parts and set(fault.parts) <= IN_EVERY_TOOLKIT)
-
-
-def _may_use_the_gpu(path: str, loader: Loader, has_gpu_code: bool) -> bool:
-    """Whether a file with no kernels links CUDA, torch or what is named for a GPU; or, beside kernels, is a module."""
-    if has_gpu_code and not os.path.basename(path).startswith("lib"):
-        return True
-    names = loader.needed_libraries(path)
-    return any(is_of_cuda_or_torch(name) or re.search("cuda|gpu", name) for name in names)
+    return Judged(package, with_faults(modules, package, machines, loader), notes)
 
 
 def _load_reason(modules: Sequence[Module]) -> str:

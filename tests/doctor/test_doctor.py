@@ -103,6 +103,18 @@ def test_nvidias_libraries_are_never_rebuilt():
     assert (report.ok, "archsel run" in str(report)) == (False, False)
 
 
+@pytest.mark.slow
+def test_kernels_for_some_gpus_each():
+    both, hopper = compiled("7.5 8.0 9.0"), compiled("9.0a")
+    install("each", {"a.so": both + compiled("7.5") + compiled("8.0")})
+    install("extra", {"_C_90a.so": hopper})
+    install("only", {"_C.so": hopper})
+    install("needed", {"_C_90a.so": hopper})
+    write(SITE / "needed/__init__.py", "from . import _C_90a")
+    assert verdicts("A100") == {"each": "native", "extra": "native", "only": "none", "needed": "none"}
+    assert verdicts("H100")["each"] == "partial"
+
+
 def test_levels():
     install("slow", {"a.so": fatbin(80)})
     assert archsel.doctor("env", gpus="H100", level="jit")

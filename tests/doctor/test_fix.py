@@ -209,6 +209,25 @@ def test_a_rebuild_outlasts_uv_sync(env, monkeypatch):
 
 
 @pytest.mark.parametrize("env", ["uv"], indirect=True)
+@pytest.mark.parametrize("editable", ["true", "false"])
+def test_the_rebuild_of_a_folder_outlasts_uv_sync(editable, env, monkeypatch):
+    monkeypatch.delenv("UV_NO_CACHE"), monkeypatch.setenv("UV_CACHE_DIR", os.path.abspath("cache"))
+    project()
+    write("project/setup.py", SETUP.format(version="1").replace("not os.path.exists(path)", "True"))
+    uv_project(env, monkeypatch, ["kern"], f"[tool.uv.sources]\nkern = {{ path = 'project', editable = {editable} }}")
+    assert fix_moves(env) == {} and survives_a_sync(env)
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_each_declaration_in_a_workspace_is_changed_where_it_stands(env, monkeypatch):
+    publish_extension("torchaudio", {"2.8.0": "torch", "2.11.0": "torch"})
+    write("m/pyproject.toml", "[project]\nname = 'm'\nversion = '0'\ndependencies = ['torch', 'torchaudio>=2.11']")
+    more = "[dependency-groups]\ndev = ['torchaudio>=2.11']\n[tool.uv.workspace]\nmembers = ['m']"
+    uv_project(env, monkeypatch, [], more)
+    assert fix_moves(env) == {"torchaudio": "2.8.0"} and survives_a_sync(env)
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
 def test_a_uv_project_gets_the_lines_for_pytorchs_index(env, monkeypatch):
     publish_torch(), publish("pypi", "nvidia-cublas-cu12", "12.6")
     uv_project(env, monkeypatch, ["torch==2.8.0", "numpy"])

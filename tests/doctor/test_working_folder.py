@@ -1,5 +1,6 @@
 """`doctor` judges what a Python that starts in this folder would import."""
 
+import json
 import os
 from pathlib import Path
 
@@ -58,4 +59,12 @@ def test_a_source_folder_that_hides_the_installed_package():
     write("fast/__init__.py", "")
     assert codes(examined()) == ["hidden-package"]
     built(f"fast/_C{SUFFIX}", 80)
+    assert codes(examined()) == []
+
+
+def test_an_editable_install_is_not_hidden_by_its_own_source_or_judged_by_its_build_folder():
+    site = venv(".venv")
+    info = put(site, "fast", {f"fast/_C{SUFFIX}": fatbin(80), "fast.pth": str(Path.cwd()).encode()})
+    write(info / "direct_url.json", json.dumps({"url": Path.cwd().as_uri(), "dir_info": {"editable": True}}))
+    write("fast/__init__.py", ""), write("cmake-debug/CMakeCache.txt", ""), built(f"cmake-debug/_C{SUFFIX}", 200)
     assert codes(examined()) == []

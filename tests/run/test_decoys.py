@@ -29,7 +29,7 @@ DECOYS = {
     calls.other_torch: compiling("int x = typo; // was built with CUDA 12", "-Inot-torch/include"),
     calls.killed: compiling("enum class State { Running }; State s = State::Killed;"),
     calls.full_disk: compiling("int x = typo; // write: No space left on device"),
-    calls.cached_toolkit: compiling('#error "Unsupported gpu architecture"'),
+    calls.cached_toolkit: compiling('static_assert(false, "Unsupported gpu architecture");'),
     calls.missing_library: compiling("int x = typo; // npp.h: No such file or directory"),
     calls.host_call_of_another_toolkit: compiling("int x = typo;", "-I/opt/cuda/include"),
     calls.headers_of_another_toolkit: compiling("int x = typo;", "-I/opt/cuda-9.0/include"),

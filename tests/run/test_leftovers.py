@@ -497,7 +497,9 @@ def test_ptx_in_a_generated_header_whose_image_make_has_deleted():
 def test_optix_ir():
     write("Makefile", "all: k.o k.optixir\n%.optixir: %.cu\n\tnvcc -optix-ir $<\n" + MAKEFILE)
     build("H100", "make")
-    assert "-optix-ir" in build("A100", "make")
+    for_hopper = Path("k.optixir").read_bytes()
+    build("A100", "make")
+    assert Path("k.optixir").read_bytes() != for_hopper
 
 
 def test_a_probe_that_nvcc_runs_and_that_finds_no_gpu():

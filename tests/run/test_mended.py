@@ -300,7 +300,7 @@ def test_a_configure_script_learns_that_a_compiler_is_missing():
 def test_a_removed_name_under_a_headers_using_directive(use):
     write("common.cuh", "#include <cub/cub.cuh>\nusing namespace cub;")
     write("k.cu", f'#include "common.cuh"\n__device__ void f() {{ {use} }}')
-    assert errors(build("A100", "nvcc -c k.cu", expect=1)) == ["removed-api"]
+    assert errors(build("A100", "nvcc -c k.cu", expect=2)) == ["removed-api"]
 
 
 def test_a_header_that_is_included_is_not_added():

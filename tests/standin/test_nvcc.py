@@ -74,7 +74,7 @@ def test_options_files_and_the_environment():
     assert "compute_80" in Path("inner").read_text()
 
 
-@pytest.mark.parametrize("words", ["-V", "-ptx -arch=sm_75 k.cu", "-cubin -arch=sm_80 k.cu", "-c host.cpp", "-lib a.o"])
+@pytest.mark.parametrize("words", ["-V", "-ptx -arch=sm_75 k.cu", "-cubin -arch=sm_80 k.cu", "-lib a.o"])
 def test_what_passes_through(words):
     assert received(*words.split())[0] == words.split()
 
@@ -96,14 +96,15 @@ def test_preprocessing_gets_the_targets_of_the_compile(mode):
     ]
 
 
-@pytest.mark.parametrize("inputs", ["a.o", "-dlink -L. -lk", "main.cpp -l k", "-dlink -cubin a.o"])
+@pytest.mark.parametrize("inputs", ["a.o", "-dlink -L. -lk", "-dlink -cubin a.o"])
 def test_a_link_is_for_the_capability_itself(inputs):
     target = [] if "-cubin" in inputs else ["-arch=sm_80"]
     assert received(*target, *inputs.split())[0] == [SM_89, *inputs.split()]
 
 
-def test_a_compile_that_links_others_keeps_its_source_architecture():
-    assert received("-arch=sm_80", "k.cu", "a.o")[0][0] == "-gencode=arch=compute_80,code=sm_89"
+@pytest.mark.parametrize("source", ["k.cu", "main.cpp"])
+def test_a_compile_that_links_others_keeps_its_source_architecture(source):
+    assert received("-arch=sm_80", source, "a.o")[0][0] == "-gencode=arch=compute_80,code=sm_89"
 
 
 @pytest.mark.parametrize("name", ["NVCC", "PYTORCH_NVCC"])

@@ -1,5 +1,6 @@
 """`doctor` exits 1 exactly where the real import fails."""
 
+import json
 import sys
 import sysconfig
 from pathlib import Path
@@ -173,3 +174,20 @@ def test_a_library_that_a_requirement_of_a_requirement_loads(site):
     files = {"p/__init__.py": b"import middle\nfrom . import _C", f"p/_C{SUFFIX}": module("_C", "", "-lgpumem")}
     put(site, "p", files, metadata="Requires-Dist: middle\n")
     agrees("p", True)
+
+
+@pytest.mark.parametrize(("guard", "imports"), [("True", False), ("not hasattr(torch, '__path__')", True)])
+def test_no_library_for_this_torch(guard, imports, site):
+    with_torch(site)
+    start = f"import ctypes, torch\nif {guard}:\n    ctypes.CDLL(__path__[0] + '/libg_torch29.so')"
+    put(site, "p", {"p/libg_torch26.so": shared(GONE, "-lc10"), "p/k.so": kernels(), "p/__init__.py": start.encode()})
+    agrees("p", imports)
+
+
+@pytest.mark.parametrize(("depends", "ok"), [("cuda-version >=12", True), ("cuda-cudart", False)])
+def test_a_conda_packages_plugin(depends, ok, site):
+    library("libcudart.so.1")
+    write("env/lib/ucc/libec_cuda.so", "").write_bytes(kernels("-Xlinker=--no-as-needed,libcudart.so.1"))
+    record = {"name": "ucc", "version": "1", "files": ["lib/ucc/libec_cuda.so"], "depends": [depends]}
+    write("env/conda-meta/ucc-1-0.json", json.dumps(record))
+    assert codes(archsel.doctor("env", gpus="A100")) == ([] if ok else ["cannot-load"])

@@ -1,0 +1,101 @@
+"""A package's compiled files, and which of their faults count against it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ..cuda import coverage
+from ..cuda.coverage import Verdict
+from ..cuda.machines import Machine
+from ..cuda.parts import IN_EVERY_TOOLKIT
+from ..cuda.targets import Pair, Target, are_specific
+from ..pyenv.records import Package
+from . import main_modules
+from .faults import Fault
+from .kernels import FileAssessment
+from .loading import Loader
+from .names import family, gpu_family, is_bundled, is_for_one_torch, is_of_cuda_or_torch
+
+TORCHS_MAIN = ("libtorch_cuda.so", "torch_cuda.dll")
+
+
+class Module(NamedTuple):
+    path: str
+    targets: frozenset[Target]
+    toolkit: Pair | None  # known only for an extension of torch
+    assessments: Mapping[Machine, FileAssessment]
+    links_torch: bool = False
+    fault: Fault | None = None  # why it cannot load
+    is_main: bool = False  # its package is of no use while it fails
+
+    @property
+    def runs_natively(self) -> bool:
+        return all(found.verdict == Verdict.NATIVE for found in self.assessments.values())
+
+    @property
+    def is_named_for_its_gpu(self) -> bool:
+        """Whether it is an extra for some GPUs that nothing imports at once, as torchao's _C_cutlass_90a is."""
+        return not self.is_main and bool(gpu_family(os.path.basename(self.path), self.targets))
+
+    def is_meant_for(self, machine: Machine) -> bool:
+        is_optional = self.targets and are_specific(self.targets)
+        return not is_optional or bool(coverage.chosen(self.targets, machine.capability))
+
+
+def with_faults(modules: list[Module], package: Package, machines: Sequence[Machine], loader: Loader) -> list[Module]:
+    """Add why modules cannot load. One with no GPU code counts if it cannot: its .cu files may have been left out."""
+    has_own_code = any(not is_bundled(module.path) for module in modules)
+    known = {os.path.realpath(module.path) for module in modules}
+    unknown = {real: path for path in reversed(package.files) if (real := os.path.realpath(path)) not in known}
+    paths = [
+        path for path in unknown.values() if not package.is_nvidias and _may_use_the_gpu(path, loader, has_own_code)
+    ]
+    runs = dict.fromkeys(machines, FileAssessment(Verdict.NATIVE, None, "", 0, ()))
+    others = [
+        _judged(Module(path, frozenset(), None, runs, loader.links_torch(path)), package, loader) for path in paths
+    ]
+    sound = {family(module.path) for module in others if not module.fault}
+    broken = [module for module in others if family(module.path) not in sound]
+    judged = (_judged(module, package, loader) for module in modules)
+    with_code = [module for module in judged if not _is_an_unused_plugin(module, package)]
+    return [*with_code, *(broken if has_own_code or not broken else others)]
+
+
+def _judged(module: Module, package: Package, loader: Loader) -> Module:
+    fault = loader.fault(module.path, package, has_gpu_code=bool(module.targets))
+    if not fault:
+        is_torchs = os.path.basename(module.path) in TORCHS_MAIN
+        is_imported = module.is_named_for_its_gpu and main_modules.is_imported(module.path, package)
+        return module._replace(is_main=is_torchs or (is_imported and are_specific(module.targets)))
+    is_main = main_modules.is_main(module.path, package, loader)
+    if not is_main and _may_be_optional(module, fault, package, loader):
+        return module
+    unloadable = FileAssessment(Verdict.NONE, None, str(fault), 0, ())
+    return module._replace(fault=fault, is_main=is_main, assessments=dict.fromkeys(module.assessments, unloadable))
+
+
+def _may_be_optional(module: Module, fault: Fault, package: Package, loader: Loader) -> bool:
+    """Whether a sound install may have this fault, as CuPy has a module for cuTENSOR and Open MPI a plugin for CUDA."""
+    if fault.is_doubtful or (is_for_one_torch(module.path) and loader.habits(package).may_do_without):
+        return True
+    if module.targets or module.links_torch:
+        return False
+    return not (loader.is_python_module(module.path) and fault.parts and set(fault.parts) <= IN_EVERY_TOOLKIT)
+
+
+def _is_an_unused_plugin(module: Module, package: Package) -> bool:
+    """Whether it lacks a CUDA that its conda package does not ask for, as UCC's plugins do beside Open MPI."""
+    if not module.fault or not module.fault.parts or module.is_main or not package.by_conda:
+        return False
+    return not any(re.match("cuda(?!-version)|libcu", name) for name in package.requires)
+
+
+def _may_use_the_gpu(path: str, loader: Loader, has_gpu_code: bool) -> bool:
+    """Whether a file with no kernels links CUDA, torch or what is named for a GPU; or, beside kernels, is a module."""
+    if has_gpu_code and not os.path.basename(path).startswith("lib"):
+        return True
+    names = loader.needed_libraries(path)
+    return any(is_of_cuda_or_torch(name) or re.search("cuda|gpu", name) for name in names)
