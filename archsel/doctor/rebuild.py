@@ -98,9 +98,8 @@ class _Rebuilding:
         """What another command has built, the next `uv sync` would replace by its own old wheel."""
         everywhere = [] if project.settings.get("conflicts") else ["--all-extras", "--all-groups"]
         sync = ["uv", "sync", *project.option, "--frozen", "--inexact", "--all-packages", *everywhere]
-        return self._running(
-            sentence, [*sync, "--only-install-package", package.name, "--reinstall-package", package.name]
-        )
+        sync += ["--only-install-package", package.name, "--reinstall-package", package.name]
+        return self._running(sentence, sync)
 
     def in_place(self, sentence: str) -> Remedy:
         return self._running(sentence, [self._python, "setup.py", "build_ext", "--inplace"])

@@ -96,8 +96,8 @@ def _from_pip(info: Path) -> Package:
     source = _source(origin) if origin and isinstance(origin, dict) else ()
     is_editable = bool(source and source[0] == "-e")
     if source and is_editable:
-        hooked = [file for hook in paths for file in _editable(Path(hook))]
-        files += hooked or walk(source[1], NOT_LOADED[1:])
+        files += [file for hook in paths for file in _editable(Path(hook))]
+        files = files or list(walk(source[1], NOT_LOADED[1:]))
     package = _described(info, _text(info / "METADATA"), files)
     by_conda = _text(info / "INSTALLER").strip() == "conda"
     rebuilds = is_editable and any(_builds_on_import(Path(hook)) for hook in paths)
@@ -179,7 +179,8 @@ def walk(top: str, passed_over: Collection[str]) -> Iterator[str]:
         found = entries(folder)
         if any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in found):
             continue  # another environment
-        if "build" in passed_over and folder != top and any(entry.name == "CMakeCache.txt" for entry in found):
+        is_cmakes = "cmake-build-" in os.path.basename(folder) or any(each.name == "CMakeCache.txt" for each in found)
+        if is_cmakes and "build" in passed_over and folder != top:
             continue
         for entry in found:
             if not entry.is_dir(follow_symlinks=False):

@@ -85,9 +85,8 @@ class Kernels:
         judged = _as_the_driver_links([_Judged(kind, coverage.assess(kind.images, machine)) for kind in kinds])
         real = [each for each in judged if each.kind.has_kernels] or judged
         if spare_optional:
-            real = _without_other_gpus_kernels(
-                [each for each in real if not _is_for_others(each.kind, machine)] or real
-            )
+            real = [each for each in real if not _is_for_others(each.kind, machine)] or real
+            real = _without_other_gpus_kernels(real)
         overall = _overall(real, machine)
         if overall.verdict and _has_empty_link(kinds, machine):
             return _without_the_link(real)
@@ -139,7 +138,7 @@ def _without_the_link(judged: Sequence[_Judged]) -> FileAssessment:
 
 
 def _without_other_gpus_kernels(judged: list[_Judged]) -> list[_Judged]:
-    """Beside code for its whole list, a file may have kernels for some GPUs each. Where this one has its own, those count."""
+    """A file may have kernels for some GPUs each, beside those for all. Keep only this GPU's, if it has its own."""
 
     def is_narrow(kind: Kind) -> bool:
         return any(_numbers(kind) < _numbers(other.kind) and other.verdict for other in judged)

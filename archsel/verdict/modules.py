@@ -47,16 +47,15 @@ class Module(NamedTuple):
 
 def with_faults(modules: list[Module], package: Package, machines: Sequence[Machine], loader: Loader) -> list[Module]:
     """Add why modules cannot load. One with no GPU code counts if it cannot: its .cu files may have been left out."""
+    if package.is_nvidias:
+        return [_judged(module, package, loader) for module in modules]
     has_own_code = any(not is_bundled(module.path) for module in modules)
     known = {os.path.realpath(module.path) for module in modules}
     unknown = {real: path for path in reversed(package.files) if (real := os.path.realpath(path)) not in known}
-    paths = [
-        path for path in unknown.values() if not package.is_nvidias and _may_use_the_gpu(path, loader, has_own_code)
-    ]
+    paths = [path for path in unknown.values() if _may_use_the_gpu(path, loader, has_own_code)]
     runs = dict.fromkeys(machines, FileAssessment(Verdict.NATIVE, None, "", 0, ()))
-    others = [
-        _judged(Module(path, frozenset(), None, runs, loader.links_torch(path)), package, loader) for path in paths
-    ]
+    without_code = (Module(path, frozenset(), None, runs, loader.links_torch(path)) for path in paths)
+    others = [_judged(module, package, loader) for module in without_code]
     sound = {family(module.path) for module in others if not module.fault}
     broken = [module for module in others if family(module.path) not in sound]
     judged = (_judged(module, package, loader) for module in modules)

@@ -47,9 +47,8 @@ def family(path: str) -> str:
 
 def is_for_one_torch(path: str) -> bool:
     """Whether its name, or its folder's within its package, has a version of torch."""
-    return bool(
-        re.search(_TORCH_VERSION, path.rpartition("-packages/")[2] if "-packages/" in path else os.path.basename(path))
-    )
+    own_part = path.rpartition("-packages/" if "-packages/" in path else os.sep)[2]
+    return bool(re.search(_TORCH_VERSION, own_part))
 
 
 def gpu_family(path: str, targets: Iterable[Target]) -> str | None:
