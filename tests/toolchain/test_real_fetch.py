@@ -15,3 +15,11 @@ def test_a_program_for_a_v100_that_links_a_library_starts_in_a_clean_shell():
     cli("run", "--gpu", "V100", "--cuda", "12.8", "--libraries", "curand", "--download", "make")
     assert run("env", "-i", "./app").stdout == "10" and "sm_70" in dumped("app")
     cli("smoke", "--gpu", "V100", "--download", "--compile-only")
+
+
+def test_cudnn_and_nccl_are_fetched_for_a_source_that_uses_them():
+    source = "#include <cudnn.h>\n#include <nccl.h>\n__global__ void k() {}\n"
+    write("app.cu", source + "int main() { int v = 0; ncclGetVersion(&v); return !(v && cudnnGetVersion()); }")
+    cli("run", "--gpu", "A100", "--cuda", "12.8", "--download", "--", "nvcc", "app.cu", "-lcudnn", "-lnccl")
+    assert "toolkits/12.8" in run("env", "-i", "ldd", "a.out").stdout.partition("libcudnn")[2].splitlines()[0]
+    run("env", "-i", "./a.out")
