@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from ..failures.repair import Repair
 
 _WITHOUT_THREAD_CALLS = (13, 0)
+# A RUNPATH serves only the libraries that its own file needs.
+_NEEDING_LIBSTDCXX = ("--push-state", "--no-as-needed", "-l:libstdc++.so.6", "--pop-state")
 
 
 class Job:
@@ -70,7 +72,8 @@ class Job:
             return
         folders = paths.run_paths(call, self.folder, root)
         if libstdcxx := paths.libstdcxx_for_nccl(call, self.folder, root):
-            self.words = [*self.words, f"-L{os.path.dirname(libstdcxx)}"]
+            needing = (word for option in _NEEDING_LIBSTDCXX for word in ("-Xlinker", option))
+            self.words = [*self.words, f"-L{os.path.dirname(libstdcxx)}", *needing]
             folders.append(os.path.dirname(os.path.realpath(libstdcxx)))
         new = [folder for folder in folders if folder not in self._run_paths]
         self._run_paths += new

@@ -99,7 +99,8 @@ def of_version(version: Version, needed_by: str, found: str) -> Fault:
     lack = f"version {version.name.decode(errors='replace')}"
     parts = (part_of(version.library),) if is_of_cuda(version.library) else ()
     meaning = f"it was built with a newer {version.library}"
-    return Fault(lack, meaning, is_of_cuda_or_torch=bool(parts), parts=parts, needed_by=needed_by, found=found)
+    is_cudas = bool(parts) or is_of_cuda(os.path.basename(needed_by))
+    return Fault(lack, meaning, is_of_cuda_or_torch=is_cudas, parts=parts, needed_by=needed_by, found=found)
 
 
 def of_symbols(lacking: Needed, needed_by: str, loaded: Mapping[str, str], c10: bytes, has_gpu_code: bool) -> Fault:

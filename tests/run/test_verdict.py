@@ -163,3 +163,17 @@ def test_an_empty_image_from_a_device_link_serves_no_gpu():
     write("b.cu", "extern __device__ int f(); __global__ void k(int* x) { *x = f(); } int main() { k<<<1, 1>>>(0); }")
     line = "nvcc -arch=sm_90a -dc a.cu b.cu && nvcc -arch=sm_90a a.o b.o -o app"
     assert "empty-link" in errors(build("A100", line, options=["--gpu", "H100"], expect=1))
+
+
+def test_a_program_whose_cuda_library_needs_a_newer_system_library():
+    def system(version):
+        write("versions", f"{version} {{ global: *; }};")
+        run("gcc", "-shared", "-fPIC", write("s.c", "int s;"), "-Wl,--version-script=versions", "-o", "lib/libsys.so")
+
+    write("lib/keep", ""), system("NEW")
+    source = write("n.c", "extern int s; int ncclGo() { return s; }")
+    run("gcc", "-shared", "-fPIC", source, "-Llib", "-lsys", "-Wl,-rpath,$ORIGIN", "-o", "lib/libnccl.so")
+    system("OLD"), write("m.cu", KERNEL + 'extern "C" int ncclGo();\nint main() { return ncclGo(); }')
+    link = "nvcc m.cu -Llib -lnccl -Xlinker -rpath=$PWD/lib,--allow-shlib-undefined"
+    assert "needs version NEW" in build("A100", link, expect=1)
+    run("./a.out", expect=1)

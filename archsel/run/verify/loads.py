@@ -38,7 +38,7 @@ class Loads:
     def __init__(self, results: Collection[str], survey: Survey) -> None:
         self._survey = survey
         self._own = Package("", None, list(results))
-        self._bare = Loader(Environment(Path(os.devnull), []), [self._own], None)
+        self._bare = Loader(Environment(Path(os.devnull), [], was_asked=True), [self._own], None)
         self._with_torch: dict[str, Loader] = {}
 
     def fault(self, path: str, kind: Kind, has_kernels: bool, torch_folder: str) -> Fault | None:
