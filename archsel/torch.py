@@ -76,7 +76,8 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc,unused-
         if resolved.plan.toolkit:
             check_match(torch_files.installed(), resolved.plan.toolkit, nvcc)
         arguments, notes = _arguments(ext, resolved)
-        arguments["nvcc"] += extension.cub_flags(choice, nvcc, ext.include_dirs, Path(self.build_temp, ext.name))
+        folder = Path(self.build_temp, ext.name).absolute()  # torch's ninja runs in another folder
+        arguments["nvcc"] += extension.cub_flags(choice, nvcc, ext.include_dirs, folder)
         extension.say(self, [*resolved.notes, *notes])
         built = copy.copy(ext)
         built.sources = [source for source in ext.sources if source not in resolved.skipped]

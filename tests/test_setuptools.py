@@ -107,7 +107,8 @@ def test_a_wrapped_cub_answers_to_both_spellings(toolkit):
     assert b"8research3cub" in next(Path().glob("k*.so")).read_bytes()
 
 
-def test_an_old_cub_is_wrapped_too_and_a_new_name_builds_again():
+def test_an_old_cub_is_wrapped_too_and_a_new_name_builds_again(monkeypatch):
+    monkeypatch.chdir(write("a,o'b/keep", "").parent)
     write("vendor/cub/cub.cuh", "CUB_NS_PREFIX namespace cub { struct Thing {}; } CUB_NS_POSTFIX")
     write("k.cu", "#include <cub/cub.cuh>\n__global__ void k(cub::Thing) {}")
     for name in ("first", "other"):

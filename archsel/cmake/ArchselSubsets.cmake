@@ -212,12 +212,16 @@ endfunction()
 
 # Stops the compile of a CUDA source that no property names, since it would get nvcc's default target.
 function(_archsel_refuse_unseen_sources target)
-  set(header "${CMAKE_BINARY_DIR}/CMakeFiles/archsel_source_check.h")
-  file(CONFIGURE OUTPUT "${header}" CONTENT [[
+  # nvcc cannot take a path with a comma or a quote, so it is relative: to the top under Ninja, else to the target.
+  set(header "CMakeFiles/archsel_source_check.h")
+  get_target_property(own_folder ${target} BINARY_DIR)
+  foreach(folder IN ITEMS "${CMAKE_BINARY_DIR}" "${own_folder}")
+    file(CONFIGURE OUTPUT "${folder}/${header}" CONTENT [[
 #ifndef ARCHSEL_SOURCE_WAS_SEEN
 #error "archsel: this source has no architectures. Its target has a source subset, so list it by name in that target"
 #endif
 ]])
+  endforeach()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--pre-include=${header}>")
 endfunction()
 

@@ -139,7 +139,7 @@ def cub_flags(choice: Choice, nvcc: str, include_dirs: Iterable[str], folder: Pa
     if choice.cub_namespace is None:
         return []
     found = cub.find(nvcc, filter(os.path.isdir, include_dirs))
-    header = folder.absolute() / "wrap_cub.h"  # torch's ninja runs in another folder
+    header = folder / "wrap_cub.h"
     defines, text = cub.wrapping(found, choice.cub_namespace)
     write_if_changed(header, text)
-    return [*defines, f"--pre-include={header}"]
+    return [*defines, f"--pre-include={header}".replace(",", r"\,")]  # nvcc splits its values at commas

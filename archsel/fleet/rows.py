@@ -17,7 +17,7 @@ BRAND = re.compile(r"(?i)(?:GPU [0-9]+: )?(?:NVIDIA|Tesla|Quadro|GeForce|GRID|TI
 
 _GPU_HEADINGS = ("gpu_name", "gpu_model", "gpu_type", "gpu", "gpus")
 _VAGUE_HEADINGS = ("model", "name")  # nvidia-smi means the GPU's, and an inventory may mean the host's
-_NO_MODEL = r"(?i)(?:GPU ?)?[0-9]{1,2}|(?:GPU|MIG)-.*|[0-9a-f]+:[0-9a-f:.]+|yes|true"  # an index, a count or an id
+_NO_MODEL = r"(?i)(?:GPU ?)?[0-9]{0,2}|(?:GPU|MIG)-.*|[0-9a-f]+:[0-9a-f:.]+|yes|true"  # an index, a count or an id
 _HEADINGS = (
     ("compute_cap", "capability"),
     ("driver_version", "driver"),
@@ -98,18 +98,16 @@ def _columns(fields: Sequence[str]) -> Columns | None:
 
 
 def _model_in(fields: Sequence[str], columns: Columns) -> str:
-    """The field that names the GPU. Under a vague heading, what may be a host gives way to a model in any column."""
-    for place in columns.gpu_places:
-        if not re.fullmatch(_NO_MODEL, fields[place]):
-            return fields[place]
+    """The field that names the GPU. A GPU's column may hold a count, and a vague one a host."""
+    of_gpus = [fields[place] for place in columns.gpu_places if not re.fullmatch(_NO_MODEL, fields[place])]
     vague = [fields[place] for place in columns.vague_places]
-    if not vague:
-        return ""
-    others = [field for place, field in enumerate(fields) if place not in columns.places]
-    for field in [*vague, *others]:
-        if _look(field) in ("brand", "model") and not _may_name_a_host(field):
+    others = [field for place, field in enumerate(fields) if vague and place not in columns.places]
+    unlike_hosts = [field for field in [*vague, *others] if not _may_name_a_host(field)]
+    is_counted = not any(re.search("[A-Za-z]{2}", field) for field in of_gpus)
+    for field in [*of_gpus, *unlike_hosts, *(vague if is_counted else ())]:
+        if _look(field) in ("brand", "model"):
             return field
-    return vague[0]
+    return [*of_gpus, *vague, ""][0]
 
 
 def _may_name_a_host(field: str) -> bool:
@@ -148,5 +146,7 @@ def _look(field: str) -> str:
 
 @cache
 def _gpu(name: str, capability: str) -> Gpu | None:
+    if sum(bool(models.candidates(part)) for part in re.split(r"\s(?:\+|&|and)\s", name)) > 1:  # a row has one model
+        return None
     gpu = identified(name, capability)
     return gpu and Gpu(gpu.capability, re.sub(r"^GPU [0-9]+: | \(UUID:.*", "", name))

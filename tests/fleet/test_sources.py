@@ -47,6 +47,8 @@ def test_the_json_has_the_torch_that_the_text_has():
         "Name,GPUs,Accelerator,Driver\nA100-BOX,1,Tesla T4,535.104.05",
         "GPU,Name,Driver\n0,Tesla T4,535.104.05",
         "GPU,Name,Host,Driver\nGPU-5fd4f087,t4,A100,535.104.05",
+        *(f"model,gpus,driver\nt4,{count},535.104.05" for count in ("128", "960", "8x", "0-7", "N/A", "")),
+        "name,gpu_type,driver\nTesla T4,PCIe,535.104.05",
         "Name,Replaces,Driver\nTesla T4,Tesla P4,535.104.05",
     ],
 )
@@ -56,6 +58,10 @@ def test_a_hosts_name_is_never_taken_for_its_gpu(text):
 
 def test_a_hosts_name_does_not_stand_in_for_an_unknown_gpu():
     assert kinds("Name,GPU\na100-box,Z9\na100-old,\nn2,T4") == [(75, None, 1), "a100-box", "a100-old"]
+
+
+def test_a_cell_with_two_models_is_not_taken_for_one():
+    assert kinds("Name,GPU\nn1,2x A100 + 1x T4\nn2,T4") == [(75, None, 1), "n1"]
 
 
 def test_a_machine_has_one_driver():
