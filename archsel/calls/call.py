@@ -10,6 +10,8 @@ from typing import ClassVar
 
 from .arguments import Argument, Grammar
 
+NAMED_AS_A_PROBE = r"^(?:test|check|probe|detect|dummy|try|has|have)(?![a-z])|[_-](?:test|check|probe|version)\."
+
 _SOURCE = r"\.(cu|c|cc|cpp|cxx|c\+\+|C|ptx|s|S)$"
 _LINKED = r"\.(o|obj|a|lib|so(\.[0-9.]+)?|cubin|fatbin)$"
 _STREAM = r"-|@?/dev/(stdin|fd/.*)|@?/proc/.*/fd/.*"

@@ -8,7 +8,7 @@ import click
 from ..cuda.coverage import Verdict
 from ..diagnostics import ArchselError, Diagnostic, Remedy, note
 from ..doctor.examine import examine
-from ..doctor.fix import MOST_ROUNDS, Step, carry_out, losses, steps_for, with_this_machine
+from ..doctor.fix import MOST_ROUNDS, Step, guarded, steps_for, with_this_machine
 from ..doctor.report import DoctorReport, file_table
 from ..selection.machines import find_machines
 from . import options
@@ -84,9 +84,7 @@ def _fixed(report: DoctorReport, again: Callable[[], DoctorReport], yes: bool, d
             return report.adding([note("no-nvcc", message, remedy)])
         if not _is_agreed(steps, report, yes):
             break
-        troubles += carry_out(steps, download, say)
-        before, report = report, again()
-        troubles += losses(before, report)
+        report, troubles = guarded(steps, report, again, download, say)
         done += steps
     return report.adding(troubles)
 

@@ -42,6 +42,7 @@ RELEASES = tuple((2, minor, patch) for minor, patch in enumerate((1, 2, 2, 1, 1,
 # From this torch on, this release of its companion and all later ones load beside it.
 _FREE_FROM = {"torchvision": ((2, 14, 1), (0, 29, 1)), "torchaudio": ((2, 11, 0), (2, 11, 0))}
 COMPANIONS = tuple(_FREE_FROM)
+AUDIO_FOR_ANY_MINOR = (2, 11, 1)  # an earlier torchaudio refuses a torch for another minor version of CUDA
 _ENDED_BEFORE = (13, 0)
 LINUX, ARM, WINDOWS = "Linux x86_64", "Linux aarch64", "Windows"
 
@@ -198,6 +199,13 @@ def companion(name: str, torch: Release, installed: Release) -> Release:
     if name == "torchvision":
         return 0, torch[1] + (15 if torch[0] > 1 else 1), patch
     return torch[0] if torch[0] > 1 else 0, torch[1], patch
+
+
+def takes_cuda(name: str, release: Release, built_with: Pair, torchs: Pair) -> bool:
+    """Whether this package, built with one CUDA, can be imported beside a torch for another."""
+    if name == "torchaudio" and release < AUDIO_FOR_ANY_MINOR:
+        return built_with == torchs
+    return name not in COMPANIONS or built_with[0] == torchs[0]
 
 
 def _comes_with_arm(machine: Machine) -> bool:

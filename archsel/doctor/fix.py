@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from .. import shell
 from ..diagnostics import ArchselError, Diagnostic, Remedy, failure, first_remedy, warning
 from ..process import children
+from ..pyenv.packages import packages
+from ..pyenv.records import Package
 from ..selection.machines import this_machine
 from ..spec.gpus import Machines
-from . import rebuild
+from .backup import Backup
 from .report import DoctorReport
 
 MOST_ROUNDS = 5
@@ -24,6 +28,10 @@ class Step(NamedTuple):
     @property
     def lines(self) -> list[str]:
         return shell.lines(self.remedy.commands, self.remedy.variables)
+
+    @property
+    def builds(self) -> bool:
+        return any(command[0] == shell.ARCHSEL or "--no-cache-dir" in command for command in self.remedy.commands)
 
     @property
     def fetches_a_toolkit(self) -> bool:
@@ -61,13 +69,33 @@ def carry_out(steps: Sequence[Step], download: bool, say: Callable[[str], None])
                 break
 
 
-def losses(before: DoctorReport, after: DoctorReport) -> Iterator[Diagnostic]:
-    """A package that was built again without its kernels would pass for healthy."""
-    remaining = {package.name for package in after.packages}
-    for case in before._cases:
-        package = case.judged.package
-        was_built = any(module.targets for module in case.judged.modules) and not case.judged.is_nvidias
-        keeps_its_name = package.version or rebuild.is_in_place(package)
-        if was_built and any(case.fixes) and keeps_its_name and package.name not in remaining:
-            help = "its build left out the kernels; see which of its settings turns CUDA on"
-            yield failure("no-gpu-code", f"{package.name} has no GPU code any more", help)
+def guarded(
+    steps: Sequence[Step],
+    report: DoctorReport,
+    again: Callable[[], DoctorReport],
+    download: bool,
+    say: Callable[[str], None],
+) -> tuple[DoctorReport, list[Diagnostic]]:
+    """Carry out the steps, and examine again. A package that was rebuilt without its kernels is put back."""
+    with tempfile.TemporaryDirectory(prefix="archsel-") as folder:
+        rebuilt = enumerate(_rebuilt(steps, report))
+        backups = [Backup(package, Path(folder, str(index))) for index, package in rebuilt]
+        troubles = list(carry_out(steps, download, say))
+        after = again()
+        with_code = {package.name for package in after.packages}
+        lost = [backup for backup in backups if backup.package.name not in with_code]
+        for backup in lost:
+            name = backup.package.name
+            backup.restore(next((each for each in packages(after._environment)[0] if each.name == name), None))
+            message = f"{name} was rebuilt with no GPU code, so its old files were put back"
+            troubles.append(failure("no-gpu-code", message, "see which of its settings turns CUDA on, and set that"))
+    return (again() if lost else after), troubles
+
+
+def _rebuilt(steps: Sequence[Step], report: DoctorReport) -> Iterator[Package]:
+    """Yield the packages with kernels that these steps build again."""
+    builds = {step.remedy.commands for step in steps if step.builds}
+    for case in report._cases:
+        has_kernels = any(module.targets for module in case.judged.modules)
+        if has_kernels and any(first_remedy(ways).commands in builds for ways in case.fixes):
+            yield case.judged.package

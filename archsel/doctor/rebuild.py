@@ -82,6 +82,9 @@ class _Rebuilding:
     def __init__(
         self, patient: Patient, found: Installer, package: Package, links_torch: bool, torch: Pair | None
     ) -> None:
+        is_ggmls = any(os.path.basename(file).startswith("libggml-cuda") for file in package.files)
+        switches = f"{os.environ.get('CMAKE_ARGS', '')} -DGGML_CUDA=on".strip()  # its default is the CPU alone
+        self._switches = {"CMAKE_ARGS": switches} if is_ggmls else {}
         self._python = str(patient.environment.python)
         self._machines = _usable(patient.machines) or list(patient.machines)
         self._needs = Needs(torch=torch).serving(self._machines)
@@ -112,12 +115,12 @@ class _Rebuilding:
             return obstacle
         is_preset = any(os.environ.get(name, "").strip() for name in environment.SPEC_VARIABLES)  # and would win
         options = [*(["--spec", "Auto"] if is_preset else []), *gpu_options(self._machines), *toolkit, "--fresh"]
-        return Remedy.of(sentence, *self._first, ["archsel", "run", *options, "--", *install])
+        return Remedy.of(sentence, *self._first, ["archsel", "run", *options, "--", *install], **self._switches)
 
     def _variables(self) -> dict[str, str]:
         """In place of `run`."""
         targets = fewest_targets(machine.capability for machine in self._machines)
-        return {
+        return self._switches | {
             "TORCH_CUDA_ARCH_LIST": spec_text(targets),
             "CUDAARCHS": FORMATS["cmake"](dict.fromkeys(targets, ()))[0],
             "FORCE_CUDA": "1",

@@ -13,6 +13,7 @@ from . import torch_cures
 from .patient import Patient
 
 _ALWAYS_THERE = {"torch", "numpy"}
+_LAST_STRICT_AUDIO, _ITS_CUDA = (2, 11, 0), (13, 0)  # on PyPI
 
 
 def its_torch(package: Package, patient: Patient) -> Remedy:
@@ -33,12 +34,16 @@ def matching_companion(package: Package, patient: Patient) -> Remedy | None:
         return None
     release = pytorch.companion(normal(package.name), parse_release(torch.version), parse_release(package.version))
     local = torch.version.partition("+")[2]
+    if not local and release == _LAST_STRICT_AUDIO and patient.torch and patient.torch.release != _ITS_CUDA:
+        release = pytorch.AUDIO_FOR_ANY_MINOR
     version = release_text(release) + (f"+{local}" if local else "")
     if version == package.version:
         return None
     sentence = f"install the release that goes with {torch}"
     index = torch_cures.index_of(local) if local else None
-    return patient.installing(package, sentence, [f"{package.name}=={version}"], ["--no-deps"], index)
+    # A pin with no local part is met by the same release from any index.
+    options = ["--no-deps", "--force-reinstall"] if package.version.startswith(f"{version}+") else ["--no-deps"]
+    return patient.installing(package, sentence, [f"{package.name}=={version}"], options, index)
 
 
 def matching_release(package: Package, patient: Patient) -> Remedy | None:

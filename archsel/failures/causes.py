@@ -249,7 +249,7 @@ def _lacks_bf16(failure: Failure) -> bool:
         return False
     overloaded = r'"__h\w+" matches.*\s+argument types are:.*bfloat16|"atomicAdd" matches.*\s+.*bfloat16'
     taken_for_half = r'conversion from "[\w ]*bfloat162?" to "(?:const )?__half'
-    undefined = r'"__\w*bfloat16\w*" is undefined|"__h\w+" is undefined\n.*bfloat16'
+    undefined = r'"__(?!float2bfloat16"|bfloat162float")\w*bfloat16\w*" is undefined|"__h\w+" is undefined\n.*bfloat16'
     patterns = [overloaded, taken_for_half, undefined]
     is_switched_off = "NO_BFLOAT16" in " ".join(failure.words)
     if failure.release and failure.release < _BF16_OPERATORS_EVERYWHERE and not is_switched_off:

@@ -103,7 +103,11 @@ def _names_in(error: Error, failure: Failure) -> Iterator[str]:
     for scope in failure.namespaces_opened_at(error):
         scopes_used = re.findall(r"(?<![\w:])(\w+)\s*::", code) if '"::"' in error.text else []
         yield from (f"{scope}::{name}" for name in (*names, *scopes_used))
-    yield from re.findall(r"\b(?:cub|thrust|cuda)::\w+", re.sub(r"\s*::\s*", "::", code))
+    quoted = set(re.findall(r"[A-Za-z_]\w*", " ".join(names)))
+    for name in re.findall(r"\b(?:cub|thrust|cuda)::\w+", re.sub(r"\s*::\s*", "::", code)):
+        # Projects have a namespace `cuda` of their own too, so an error about another name says nothing of that.
+        if not name.startswith("cuda::") or not quoted or quoted & set(name.split("::")):
+            yield name
     if error.text.endswith(("texture is not a template", "surface is not a template")) or names in _TEXTURE_TYPES:
         yield TEXTURE_REFERENCES
     if re.search(_OF_ARGUMENTS, error.text) or any("(" in name for name in names):

@@ -87,12 +87,6 @@ def settings_of(preprocessed: str, uses: Sequence[Error], is_of_a_library: Calla
     return settings
 
 
-def own_lines(preprocessed: str, is_of_a_library: Callable[[str], bool]) -> set[tuple[str, int]]:
-    """The lines of the project's own files that the preprocessor kept."""
-    kept = ((file, number) for file, number, line in _lines(preprocessed) if line.strip())
-    return {(file, number) for file, number in kept if not file.startswith("<") and not is_of_a_library(file)}
-
-
 def language_of(preprocessed: str) -> Language:
     if "\n#define __CUDACC__ " in preprocessed:
         return Language.CUDA

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..calls.call import Call
 from .failure import Error
-from .prelude import Language, language_of, reaches
+from .prelude import reaches
 
 
 class Site(NamedTuple):
@@ -23,16 +23,17 @@ class Site(NamedTuple):
     read_file: Callable[[str], str]
     preprocessed: Callable[[str], str]  # a source of the call, with its #define lines
     cpu_of: Callable[[str], str]  # that a compiler builds for, as in x86_64; empty if it does not say
+    is_a_scripts_probe: bool = False  # its source is one that a configure script has just written
 
     @property
     def uses_torch(self) -> bool:
         return any("torch/include" in folder for folder in self.call.includes)
 
-    def languages_at(self, error: Error) -> list[Language]:
-        """Those of the sources that this error may have come from."""
-        texts = list(map(self.preprocessed, self.call.sources))
-        reaching = [text for text in texts if reaches(text, error)] or texts
-        return list(dict.fromkeys(map(language_of, reaching)))
+    def sources_at(self, error: Error) -> list[str]:
+        """Those that this error may have come from."""
+        return [
+            source for source in self.call.sources if reaches(self.preprocessed(source), error)
+        ] or self.call.sources
 
     def uses_namespace(self, name: str) -> bool:
         """Whether a source of the call has a using-directive for it."""
@@ -46,7 +47,7 @@ class Repair(NamedTuple):
     removed: Sequence[str] = ()  # flags by their names, or as in l=cublas for one value alone
     header: str = ""  # to include, as it stands after #include
     needed_at: Error | None = None  # where the source first lacks that header
-    language: Language | None = None  # of the sources that get it; None until that is looked up
+    source: str = ""  # that gets it; empty until that is looked up
     goes_first: bool = False  # that header must come before those of other repairs
     linked: str = ""  # a C file, to compile and link
     raised: tuple[int, int] | None = None  # the years of the C++ standard, before and after

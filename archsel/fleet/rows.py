@@ -17,7 +17,7 @@ BRAND = re.compile(r"(?i)(?:GPU [0-9]+: )?(?:NVIDIA|Tesla|Quadro|GeForce|GRID|TI
 
 _GPU_HEADINGS = ("gpu_name", "gpu_model", "gpu_type", "gpu", "gpus")
 _VAGUE_HEADINGS = ("model", "name")  # nvidia-smi means the GPU's, and an inventory may mean the host's
-_NO_MODEL = r"(?i)(?:GPU ?)?[0-9]{0,2}|(?:GPU|MIG)-.*|[0-9a-f]+:[0-9a-f:.]+|yes|true"  # an index, a count or an id
+_NO_MODEL = r"(?i)(?:GPU ?)?[0-9]{1,2}|(?:GPU|MIG)-.*|[0-9a-f]+:[0-9a-f:.]+|yes|true"  # an index, a count or an id
 _HEADINGS = (
     ("compute_cap", "capability"),
     ("driver_version", "driver"),
@@ -103,8 +103,9 @@ def _model_in(fields: Sequence[str], columns: Columns) -> str:
     vague = [fields[place] for place in columns.vague_places]
     others = [field for place, field in enumerate(fields) if vague and place not in columns.places]
     unlike_hosts = [field for field in [*vague, *others] if not _may_name_a_host(field)]
-    is_counted = not any(re.search("[A-Za-z]{2}", field) for field in of_gpus)
-    for field in [*of_gpus, *unlike_hosts, *(vague if is_counted else ())]:
+    is_counted = all(re.fullmatch(r"[0-9].*|N/A|", field) for field in of_gpus)
+    beside_a_count = [field for field in vague if is_counted and "-" not in field]
+    for field in [*of_gpus, *unlike_hosts, *beside_a_count]:
         if _look(field) in ("brand", "model"):
             return field
     return [*of_gpus, *vague, ""][0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .records import Package, python_files
+from .records import Package, listed_files
 
 _LOADS = re.compile(rb"CDLL|LoadLibrary|load_library|dlopen")
 _NAMES_NVIDIAS_WHEELS = re.compile(rb"""["'/]nvidia["'/]|["']nvidia\.|(?:import|from) [\w, ]*\bnvidia\b""")
@@ -51,8 +52,12 @@ def top_package(file: str, site: Path | None) -> Path | None:
 
 def _sources(package: Package) -> Iterator[bytes]:
     """Yield what its record lists, and what lies around its compiled files, as in an editable install."""
-    tops = {top_package(file, package.site) for file in package.files}
-    around = (file for top in tops if top for file in top.rglob("*.py"))
-    for file in {*python_files(package), *around}:
+    tops = {top for file in package.files if (top := top_package(file, package.site))}
+    if package.source and package.source[0] == "-e":  # scikit-build-core installs only the compiled files
+        project = Path(package.source[1])
+        tops |= {twin for top in tops for twin in (project / top.name, *project.glob(f"*/{glob.escape(top.name)}"))}
+    around = (file for top in tops for file in top.rglob("*.py"))
+    listed = (file for file in listed_files(package) if file.suffix in (".py", ".pth"))
+    for file in {*listed, *around}:
         with suppress(OSError):
             yield file.read_bytes() if file.is_file() else b""

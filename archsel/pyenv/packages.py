@@ -58,12 +58,19 @@ def _imported(found: list[Package], environment: Environment) -> Iterator[Packag
         files = {os.path.realpath(file) if os.path.islink(file) else file: file for file in package.files}
         unowned = (file for real, file in files.items() if real not in owned)
         own = [file for file in unowned if is_for_python(environment.version, file)]
+        own = _without_twins(own)
         owned.update(files)
         if package.site and package.version:
             if sites[normal(package.name)][0] != package.site:
                 continue
             package = package._replace(hides_a_copy=len(sites[normal(package.name)]) > 1)
         yield package._replace(files=[file for file in own if not _is_hidden(file, package.site, environment)])
+
+
+def _without_twins(files: list[str]) -> list[str]:
+    """Python takes a module that is tagged for its own version before one of that name for any."""
+    tagged = {file[: tag.start()] for file in files if (tag := re.search(_OF_ONE_PYTHON, file))}
+    return [file for file in files if not file.endswith(".abi3.so") or file.removesuffix(".abi3.so") not in tagged]
 
 
 def is_for_python(version: str | None, file: str) -> bool:

@@ -43,6 +43,11 @@ class Package(NamedTuple):
         return self.name in ("torch", "pytorch", "libtorch")
 
     @property
+    def needs_torch(self) -> bool:
+        """Whether it requires torch, and not only for an extra."""
+        return any(re.match(r"(?i)torch(?![\w.-])(?!.*extra)", line) for line in self.requirements)
+
+    @property
     def is_nvidias(self) -> bool:
         return normal(self.name).startswith("nvidia-") or self.name == "nvidia"
 
@@ -100,6 +105,8 @@ def _from_pip(info: Path) -> Package:
         files = files or list(walk(source[1], NOT_LOADED[1:]))
     package = _described(info, _text(info / "METADATA"), files)
     by_conda = _text(info / "INSTALLER").strip() == "conda"
+    if by_conda:  # whose recipe may have moved files since pip listed them
+        package = package._replace(files=list(filter(os.path.exists, files)))
     rebuilds = is_editable and any(_builds_on_import(Path(hook)) for hook in paths)
     return package._replace(source=source, by_conda=by_conda, record=info / "RECORD", builds_on_import=rebuilds)
 
@@ -112,12 +119,12 @@ def _builds_on_import(hook: Path) -> bool:
     return is_a_hook and bool(re.search(r"(?m)^install\(.*', True, (True|False)", _text(hook)))
 
 
-def python_files(package: Package) -> list[Path]:
-    """The Python files and start-up hooks that its record lists."""
+def listed_files(package: Package) -> list[Path]:
+    """All the files that its record lists."""
     if not package.record:
         return []
     names = (row[0] for row in csv.reader(_text(package.record).splitlines()) if row)
-    return [package.record.parent.parent / name for name in names if name.endswith((".py", ".pth"))]
+    return [Path(os.path.normpath(package.record.parent.parent / name)) for name in names]
 
 
 def _recorded(record: Path) -> list[str]:

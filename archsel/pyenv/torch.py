@@ -12,6 +12,8 @@ from ..cuda.targets import Pair, Toolkit
 from ..cuda.versions import parse_cuda
 from ..diagnostics import ArchselError
 
+_PRELOADED = r'"(lib[\w-]+\.so)\.\*'
+
 
 class Torch(NamedTuple):
     folder: Path
@@ -28,10 +30,20 @@ class Torch(NamedTuple):
         return self.release[0] if self.release else None
 
     @property
-    def preloads_its_linker(self) -> bool:
-        """Whether importing it loads the nvJitLink beside it, before LD_LIBRARY_PATH can bring in another."""
+    def preloaded(self) -> list[str]:
+        """The libraries that importing it loads from NVIDIA's wheels by their path, each without its version."""
         start = self.folder / "__init__.py"
-        return start.is_file() and b"/proc/self/maps" in start.read_bytes()
+        text = start.read_text("utf-8", errors="replace") if start.is_file() else ""
+        after_the_check = text.partition("/proc/self/maps")[2].partition("except")[0]
+        if "_preload_cuda_deps(" not in after_the_check:
+            return []
+        return re.findall(_PRELOADED, after_the_check) or re.findall(_PRELOADED, text)
+
+    @property
+    def wheels_with_libraries(self) -> list[Path]:
+        """The folders of NVIDIA's libraries beside it, without those that another major version of CUDA shares."""
+        folders = sorted(self.folder.parent.glob("nvidia/*/lib"))
+        return [each for each in folders if not re.fullmatch(rf"cu(?!{self.cuda_major})[0-9]+", each.parent.name)]
 
     @property
     def wheels(self) -> list[Path]:

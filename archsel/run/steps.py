@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..diagnostics import CHECK_FAILED, ArchselError, Diagnostic
 from ..standin import records
-from ..standin.setting import ABSENT_VARIABLE, RECORDS_VARIABLE
+from ..standin.setting import ABSENT_VARIABLE, RECORDS_VARIABLE, STARTED_VARIABLE
 from ..text import quoted
 from ..toolchain.fetch import Voice
 from . import execute, neighbours, summary
@@ -108,7 +108,7 @@ def _execute(prepared: Prepared, old: OldFiles, ledger: Ledger, settings: str, v
         command, changes = caches.for_uv(survey, cleanup)
         changes |= reinstalls.for_uv(survey, stale.projects_of(old, ledger), first.goal.machines, history)
         changes |= caches.for_pip(scratch / "pip", survey) | _placeholder(survey, scratch)
-        changes |= first.variables | {RECORDS_VARIABLE: folder}
+        changes |= first.variables | {RECORDS_VARIABLE: folder, STARTED_VARIABLE: str(started_ns)}
         changes |= hook.set_up(folder, scratch, request, survey, first.goal)
         neighbours.note_variables(folder, changes)
         cleanup.enter_context(neighbours.announced(folder))

@@ -8,7 +8,8 @@ from typing import NoReturn
 
 from ..process import relay
 from .job import Job
-from .setting import INSIDE_VARIABLE, in_force
+from .paths import unredirected
+from .setting import in_force
 
 
 def main(root: str, arguments: list[str]) -> NoReturn:
@@ -16,9 +17,8 @@ def main(root: str, arguments: list[str]) -> NoReturn:
     relay.die_of_ctrl_c()
     compiler, status, errors, *words = arguments
     job = Job(compiler, words, in_force(root))
-    os.environ[INSIDE_VARIABLE] = "1"  # so that --intercept hides no folder
-    job.use_the_toolkit()
-    del os.environ[INSIDE_VARIABLE]  # the compiler may be a wrapper that calls nvcc
+    with unredirected():  # but not for the compiler, which may be a wrapper that calls nvcc
+        job.use_the_toolkit()
     job.stop_if_torch_differs()
     with job.cleanup:
         last = job.settle(_first_attempt(int(status), errors) if status else None)

@@ -17,7 +17,7 @@ from ..process import relay
 from ..process.relay import Attempt
 from . import files, paths, records
 from .records import Record
-from .setting import CCBIN, Context
+from .setting import CCBIN, OWN_FOLDER, Context
 
 if TYPE_CHECKING:
     from ..failures.failure import Failure
@@ -43,6 +43,7 @@ class Job:
         self._run_paths: list[str] = []  # that archsel has added
         self.repairs: list[Repair] = []
         self.prelude = ""  # the header that brings those of the repairs
+        self.wrappers: dict[str, str] = {}  # in its place, for each source of several, a file that brings them first
         self.unplaced: Sequence[str] = ()  # the trouble and advice of a header that no repair could add
 
     def call(self) -> Call:
@@ -108,7 +109,7 @@ class Job:
         may_repair = self.setting.repairs and call.can_be_repeated
 
         def attempt() -> Attempt:
-            return relay.run([self.compiler, *self.words], may_repair, may_repair and call.prints_its_result)
+            return relay.run([self.compiler, *self._with_wrappers()], may_repair, may_repair and call.prints_its_result)
 
         last = shown = first or attempt()
         while may_repair and last.status > 0 and not last.was_interrupted and self.repair(last):
@@ -134,6 +135,13 @@ class Job:
         from .mending import failure_of
 
         return failure_of(self, failed)
+
+    def _with_wrappers(self) -> list[str]:
+        """Its words with each wrapper in its source's place. __FILE__ stays as it was."""
+        if not self.wrappers:
+            return self.words
+        renaming = f"{'-Xcompiler=' * self.is_nvcc}-ffile-prefix-map={OWN_FOLDER}="
+        return [*(self.wrappers.get(word, word) for word in self.words), renaming]
 
     def _got_further(self, earlier: Attempt, later: Attempt) -> bool:
         from .mending import got_further

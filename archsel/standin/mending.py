@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..calls.call import NAMED_AS_A_PROBE, Call
 from ..calls.nvcc import TARGET_FLAGS
 from ..diagnostics import ArchselError
 from ..failures import prelude, standards
 from ..failures.failure import Failure, without_colours
-from ..failures.prelude import Language
 from ..failures.repair import Repair, Site
 from ..failures.repairs import next_repairs
 from ..host.files import write_if_changed
 from ..process import relay
 from . import files, paths
-from .setting import HEADERS
+from .setting import HEADERS, OWN_FOLDER, STARTED_VARIABLE
 
 if TYPE_CHECKING:
     from .job import Job
 
 _PRELUDES = "preludes"  # in the stand-ins' tree. They last, since the build's lists of dependencies name them
+_LARGEST_PROBE = 2000  # bytes
 _LONG_AGO = 1_000_000_000  # in 2001
 _OF_THE_OUTPUT = """c compile dc device-c dw device-w S fsyntax-only ptx cubin fatbin optix-ir ltoir cuda lib o
     output-file odir output-directory MD MMD MP MF MT MQ MJ dependency-output dependency-target-name
@@ -34,7 +38,7 @@ _OF_THE_OUTPUT = """c compile dc device-c dw device-w S fsyntax-only ptx cubin f
 
 
 def failure_of(job: Job, failed: relay.Attempt) -> Failure:
-    said = without_colours(failed.said())
+    said = without_colours(failed.said()).replace(OWN_FOLDER, "")
     return Failure(said, job.call().words, job.setting.toolkit.release, os.environ, job.is_nvcc, files.read_text)
 
 
@@ -43,22 +47,16 @@ def mend(job: Job, failed: relay.Attempt) -> bool:
     site = _site(job)
     failure = failure_of(job, failed)
     repairs = next_repairs(failure, site, job.repairs)
-    if including := [repair for repair in repairs if repair.header]:
-        path = _prelude(job, [*job.repairs, *including], site)
-        if path and not _changes_a_bystander(job, path, [*job.repairs, *including], site):
-            job.words = ["-include", path, *_without_the_prelude(job)]
-            job.prelude = path
-        else:
-            job.unplaced = (including[0].trouble, including[0].advice)
-            repairs = [repair for repair in repairs if not repair.header]
+    including = [repair for repair in repairs if repair.header]
+    if including and not _add_headers(job, [*job.repairs, *including], site):
+        job.unplaced = (including[0].trouble, including[0].advice)
+        repairs = [repair for repair in repairs if not repair.header]
     for repair in repairs:
         job.remove(repair.removed)
         job.words += repair.added
         if repair.linked:
             job.words[:0] = [_compiled(job, repair.linked)]
     job.repairs += repairs
-    if not repairs and job.prelude and _has_broken_a_bystander(job, failure, site):
-        job.unplaced = next((repair.trouble, repair.advice) for repair in job.repairs if repair.header)
     if repairs:
         job.add_run_paths()
     return bool(repairs)
@@ -104,82 +102,81 @@ def _site(job: Job) -> Site:
         read_file=files.read_text,
         preprocessed=cache(partial(_preprocessed, job)),
         cpu_of=_cpu_of,
+        is_a_scripts_probe=_is_a_scripts_probe(call),
     )
 
 
-def _prelude(job: Job, repairs: Sequence[Repair], site: Site) -> str:
-    """Write the header that brings those of all these repairs, and return its path; empty if none would be right."""
-    languages = dict.fromkeys(repair.language for repair in repairs if repair.language)
-    parts = [_part_for(language, repairs, site) for language in languages]
-    if not parts or not all(parts):
-        return ""
-    text = "".join(parts)
-    path = Path(job.context.root, _PRELUDES, f"{hashlib.sha256(os.fsencode(text)).hexdigest()[:16]}.h")
+def _is_a_scripts_probe(call: Call) -> bool:
+    """Whether its source is small, is named like a probe, and was written since the run began."""
+    started = os.environ.get(STARTED_VARIABLE, "")
+    if len(call.sources) != 1 or not started.isdecimal():
+        return False
+    with suppress(OSError):
+        status = os.stat(call.sources[0])
+        is_named = re.search(NAMED_AS_A_PROBE, os.path.basename(call.sources[0]).lower())
+        return bool(is_named) and status.st_size < _LARGEST_PROBE and status.st_mtime_ns >= int(started)
+    return False
+
+
+def _add_headers(job: Job, repairs: Sequence[Repair], site: Site) -> bool:
+    """Give each source the headers of its own repairs. False if that cannot be done."""
+    sources = dict.fromkeys(repair.source for repair in repairs if repair.source)
+    texts = {source: _prelude_for(source, repairs, site) for source in sources}
+    if not texts or not all(texts.values()):
+        return False
+    if len(site.call.sources) == 1:
+        path = _written(job, "".join(texts.values()), "prelude.h")
+        job.words = ["-include", path, *_without_the_prelude(job)]
+        job.prelude = path
+        return True
+    # A forced header would reach every source of the call, so a file that includes both takes the source's place.
+    if any(source not in job.words or re.search(r'["\n]', source) for source in sources):
+        return False
+    for source, text in texts.items():
+        including = f'{text}#include "{os.path.join(OWN_FOLDER, source)}"\n'
+        job.wrappers[source] = _written(job, including, os.path.basename(source))
+    return True
+
+
+def _written(job: Job, text: str, name: str) -> str:
+    """Write a file of this name among the preludes, and return its path."""
+    path = Path(job.context.root, _PRELUDES, hashlib.sha256(os.fsencode(text)).hexdigest()[:16], name)
     try:
         write_if_changed(path, text)
         os.utime(path, (_LONG_AGO, _LONG_AGO))  # ninja would build again what began before its header was written
     except (ArchselError, OSError):
-        return job.temporary(text)
+        path = Path(job.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="archsel-")), name)
+        write_if_changed(path, text)
     return str(path)
 
 
-def _part_for(language: Language, repairs: Sequence[Repair], site: Site) -> str:
-    """Empty if the sources in this language differ in their settings, so that no one text serves them all."""
-    own = [repair for repair in repairs if repair.language == language]
+def _prelude_for(source: str, repairs: Sequence[Repair], site: Site) -> str:
+    """The text that brings the headers of this source's repairs; empty if the source cannot be preprocessed."""
+    own = [repair for repair in repairs if repair.source == source]
     own.sort(key=lambda repair: not repair.goes_first)
     uses = [repair.needed_at for repair in own if repair.needed_at]
-    texts = [text for text in map(site.preprocessed, site.call.sources) if prelude.language_of(text) == language]
-    is_of_a_library = cache(partial(paths.is_of_a_library, root=site.toolkit))
-    settings = [prelude.settings_of(text, uses, is_of_a_library) for text in texts]
-    if not all(texts) or any(each != settings[0] for each in settings):
+    if not (text := site.preprocessed(source)):
         return ""
-    return prelude.text(language, list(dict.fromkeys(repair.header for repair in own)), settings[0])
-
-
-def _bystanders(repairs: Sequence[Repair], site: Site) -> list[str]:
-    """The call's sources that get the prelude only because they share the call with one that needs it."""
-    uses = [repair.needed_at for repair in repairs if repair.needed_at]
-    sources = site.call.sources if uses and len(site.call.sources) > 1 else []
-    return [source for source in sources if not any(prelude.reaches(site.preprocessed(source), use) for use in uses)]
-
-
-def _changes_a_bystander(job: Job, path: str, repairs: Sequence[Repair], site: Site) -> bool:
-    """Whether this prelude would send one of them down another branch of an `#if`."""
-    is_of_a_library = cache(partial(paths.is_of_a_library, root=site.toolkit))
-    for source in _bystanders(repairs, site):
-        texts = (site.preprocessed(source), _preprocessed(job, source, "-include", path))
-        before, after = (prelude.own_lines(text, is_of_a_library) for text in texts)
-        if before - after:
-            return True
-    return False
-
-
-def _has_broken_a_bystander(job: Job, failure: Failure, site: Site) -> bool:
-    """Whether the first error is in one of them, which compiles without the prelude."""
-    for source in _bystanders(job.repairs, site):
-        if failure.errors and prelude.reaches(site.preprocessed(source), failure.errors[0]):
-            words = [*_for_one_source(job, source), "-c", "-o", job.temporary("", ".o")]
-            return not relay.run([job.compiler, *words], holds_errors=True).status
-    return False
+    settings = prelude.settings_of(text, uses, cache(partial(paths.is_of_a_library, root=site.toolkit)))
+    return prelude.text(prelude.language_of(text), list(dict.fromkeys(repair.header for repair in own)), settings)
 
 
 def _without_the_prelude(job: Job) -> list[str]:
     return job.remover([f"include={job.prelude}"]).from_words(job.words)
 
 
-def _for_one_source(job: Job, source: str) -> list[str]:
-    """The call's arguments without the prelude, its other inputs and its outputs, and for its first architecture."""
+def _preprocessed(job: Job, source: str) -> str:
+    """One source of the call as the preprocessor leaves it, with its #define lines; up to its error, if it has one."""
     call = job.call()
     others = [f"={name}" for name in call.inputs if name != source]
     writing = [f"Wp,={value}" for value in call.values("Wp,") if value.startswith("-M")]
-    removed = [*_OF_THE_OUTPUT.split(), *others, *writing, *(TARGET_FLAGS if job.is_nvcc else ())]
-    return [*job.remover(removed).from_words(_without_the_prelude(job)), *job.first_target_flags()]
-
-
-def _preprocessed(job: Job, source: str, *first: str) -> str:
-    """One source of the call as the preprocessor leaves it, with its #define lines; up to its error, if it has one."""
-    words = [*first, *_for_one_source(job, source), "-E", "-Xcompiler=-dD" if job.is_nvcc else "-dD"]
-    return relay.run([job.compiler, *words], holds_errors=True, holds_output=True).printed()
+    removed = [*_OF_THE_OUTPUT.split(), *others, *writing]
+    added = ["-E", "-dD"]
+    if job.is_nvcc:
+        removed += TARGET_FLAGS
+        added = ["-E", "-Xcompiler=-dD", *job.first_target_flags()]
+    words = job.remover(removed).from_words(_without_the_prelude(job))
+    return relay.run([job.compiler, *words, *added], holds_errors=True, holds_output=True).printed()
 
 
 def _compiled(job: Job, source: str) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ..calls.call import Call
 from ..cuda.libraries import LOADED_BY_TORCH, NCCLS_RUNTIME, SHARED
 from ..host.loader import cached_libraries, system_folders
 from .files import linked_files
-from .setting import HEADERS
+from .setting import HEADERS, INSIDE_VARIABLE
 
 _PART = r"(?:/targets/[^/]+)?/(?P<part>include|lib64|lib)(?=/|$|[,:\"'])"
 _OF_A_LIBRARY = r"""(?x) /torch/(?:include|lib)/ | /nvidia/\w+/include/ | /targets/[\w-]+/include/ | /sysroot/usr/
@@ -24,7 +25,20 @@ def other_toolkits(call: Call, root: str) -> list[str]:
     for path in (*call.includes, *call.library_folders, *call.inputs):
         if named := re.match(f"(/.*?cuda.*?)/*{_PART}", path):
             folders.append(named[1])
-    return [folder for folder in dict.fromkeys(folders) if _is_another(folder, root)]
+    with unredirected():
+        return [folder for folder in dict.fromkeys(folders) if _is_another(folder, root)]
+
+
+@contextmanager
+def unredirected() -> Iterator[None]:
+    """Have the preloaded library show this process the toolkits' folders as they are, while the block lasts."""
+    is_already = INSIDE_VARIABLE in os.environ
+    os.environ.setdefault(INSIDE_VARIABLE, "1")
+    try:
+        yield
+    finally:
+        if not is_already:
+            del os.environ[INSIDE_VARIABLE]
 
 
 def _is_another(folder: str, root: str) -> bool:

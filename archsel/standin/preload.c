@@ -197,3 +197,6 @@ WRAP(int, __open_2, with_flags, (const char* path, int flags), (path, flags))
 WRAP(int, __open64_2, with_flags, (const char* path, int flags), (path, flags))
 WRAP(int, __openat_2, with_flags, (int at, const char* path, int flags), (at, path, flags))
 WRAP(int, __openat64_2, with_flags, (int at, const char* path, int flags), (at, path, flags))
+
+// AddressSanitizer refuses to run after another preloaded library, and a recipe may replace its variable.
+const char* __asan_default_options(void) { return "verify_asan_link_order=0"; }

@@ -13,11 +13,13 @@ from ..plan.retarget import Wanted
 
 FILE = "archsel-setting.json"  # at the root of the stand-ins' tree
 CCBIN = "ccbin/g++"  # in that tree, the stand-in for the setting's ccbin
+OWN_FOLDER = "/proc/self/cwd/"  # leads a file elsewhere to a source that a call names by a relative path
 HEADERS = os.path.join(os.path.dirname(__file__), "headers")
 ENTRY = os.path.join(os.path.dirname(__file__), "entry.py")
 
 SETTING_VARIABLE = "ARCHSEL_RUN"  # the current run's file, which beats that of a stand-in that a build cached
 RECORDS_VARIABLE = "ARCHSEL_RUN_RECORDS"  # the current run's folder of records
+STARTED_VARIABLE = "ARCHSEL_RUN_STARTED"  # when it began, in nanoseconds by the clock of files
 PYTHON_VARIABLE = "ARCHSEL_RUN_PYTHON"  # with the next, the current run's archsel: a cached stand-in's may have moved
 ENTRY_VARIABLE = "ARCHSEL_RUN_ENTRY"
 INSIDE_VARIABLE = "ARCHSEL_RUN_INSIDE"  # set for the real nvcc, in case it is a wrapper that comes back through PATH

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from ..binary.dynamic import is_torchs
 from ..binary.symbols import Version
+from ..cuda import pytorch
 from ..cuda.parts import part_of
+from ..cuda.targets import Pair, version_text
 from ..pyenv.records import Package, normal
 from ..pyenv.torch import Torch
 from .names import is_of_cuda, is_of_cuda_or_torch, is_of_the_driver
@@ -36,6 +38,7 @@ class Fault(NamedTuple):
     parts: tuple[str, ...] = ()  # of CUDA, that are missing or too old
     needed_by: str = ""  # the file whose need is not met
     found: str = ""  # the library that was found for it, and falls short
+    is_of_another_torch: bool = False  # it lacks a symbol of torch's
     is_doubtful: bool = False  # the library may be one that only an optional feature needs from the system
 
     def __str__(self) -> str:
@@ -95,6 +98,15 @@ def of_own_library(missing: Sequence[str], package: Package, present: Mapping[st
     return Fault(name, meaning, is_of_cuda_or_torch=False, is_doubtful=not certain)
 
 
+def of_a_companion(package: Package, built_with: Pair | None, torch: Torch | None) -> Fault | None:
+    """The fault if torchvision's or torchaudio's own check of torch's CUDA would end its import."""
+    if not built_with or not torch or not torch.release or not package.version:
+        return None
+    if pytorch.takes_cuda(normal(package.name), pytorch.parse_release(package.version), built_with, torch.release):
+        return None
+    return Fault(f"a torch for CUDA {version_text(built_with)}", f"it refuses this one, which is for {torch.cuda}")
+
+
 def of_version(version: Version, needed_by: str, found: str) -> Fault:
     lack = f"version {version.name.decode(errors='replace')}"
     parts = (part_of(version.library),) if is_of_cuda(version.library) else ()
@@ -109,8 +121,9 @@ def of_symbols(lacking: Needed, needed_by: str, loaded: Mapping[str, str], c10: 
         is_new_abi = b"__cxx11" in c10
         other_abi = _OLD_STRING.match if is_new_abi else re.compile(b"__cxx11").search
         if c10 and (name := next(filter(other_abi, theirs), None)):
-            return Fault(_readable(name), f"it was built for a torch with the {'old' if is_new_abi else 'new'} C++ ABI")
-        return Fault(_readable(theirs[0]), "it was built for another torch")
+            meaning = f"it was built for a torch with the {'old' if is_new_abi else 'new'} C++ ABI"
+            return Fault(_readable(name), meaning, is_of_another_torch=True)
+        return Fault(_readable(theirs[0]), "it was built for another torch", is_of_another_torch=True)
     if parts := {name: part for name in sorted(lacking) if (part := _part_giving(name, lacking[name]))}:
         return _of_cudas_symbols(parts, needed_by, loaded)
     launchers = sorted(name for name in lacking if re.search(rb"(?i)cuda|gpu|kernel|launch", name))

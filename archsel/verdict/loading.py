@@ -49,6 +49,10 @@ class Loader:
     def is_loaded_by_importing_torch(self, path: str) -> bool:
         return self._files.real(path) in self._with_torch.needs
 
+    @property
+    def torch(self) -> Torch | None:
+        return self._torch
+
     def habits(self, package: Package) -> Habits:
         return self._preloading.habits(package)
 
@@ -125,7 +129,7 @@ class Loader:
             yield from [found] if self._preloading.habits(package).imports_torch else []
 
     def _is_after_torch(self, package: Package) -> bool:
-        if package.is_torch or "torch" in package.requires:
+        if package.is_torch or package.needs_torch:
             return True
         return package.is_nvidias and comes_with_torch(package, self.packages)
 
@@ -154,9 +158,10 @@ class Loader:
         preloads = partial(self._preloaded, self._torchs_package)
         for file in self._in_torch(_LOADED_FOR_ALL):
             process.for_all += process.load(file, preloads)
-        if self._torch.preloads_its_linker:
-            for file in self._preloading.everywhere.get(f"libnvJitLink.so.{self._torch.cuda_major}", ())[:1]:
-                process.load(file, preloads)
+        for stem in self._torch.preloaded:
+            found = (file for wheel in self._torch.wheels_with_libraries for file in wheel.glob(f"{stem}.*[0-9]"))
+            if first := next(found, None):
+                process.load(str(first), preloads)
         for file in self._in_torch(_LOADED_BY_IMPORT):
             process.load(file, preloads)
         return process

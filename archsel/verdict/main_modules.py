@@ -8,19 +8,23 @@ from pathlib import Path
 from ..pyenv.habits import top_package
 from ..pyenv.imports import is_imported_with
 from ..pyenv.records import Package, normal
+from .faults import Fault
 from .loading import Loader
 from .names import is_bundled, is_for_one_torch
 
 _USUAL_NAMES = ("_C", "_C_stable", "_ext")
 
 
-def is_main(path: str, package: Package, loader: Loader) -> bool:
+def is_main(path: str, fault: Fault, package: Package, loader: Loader) -> bool:
     if package.is_torch:
         return loader.is_loaded_by_importing_torch(path)
     if is_for_one_torch(path):  # a package has these only where it needs the one for its torch
         return not loader.habits(package).may_do_without
     if _is_named_as_main(path, package):
         return True
+    if fault.is_of_another_torch and not loader.is_python_module(path):  # as torch.ops.load_library takes
+        habits = loader.habits(package)
+        return habits.loads_libraries and not habits.may_do_without
     is_alone = all(file == path or is_bundled(file) for file in package.files)
     return loader.is_python_module(path) and (is_alone or is_imported(path, package))
 

@@ -13,7 +13,7 @@ from ..cuda.machines import Machine
 from ..cuda.parts import IN_EVERY_TOOLKIT
 from ..cuda.targets import Pair, Target, are_specific
 from ..pyenv.records import Package
-from . import main_modules
+from . import faults, main_modules
 from .faults import Fault
 from .kernels import FileAssessment
 from .loading import Loader
@@ -65,11 +65,13 @@ def with_faults(modules: list[Module], package: Package, machines: Sequence[Mach
 
 def _judged(module: Module, package: Package, loader: Loader) -> Module:
     fault = loader.fault(module.path, package, has_gpu_code=bool(module.targets))
+    refusal = faults.of_a_companion(package, module.toolkit, loader.torch)
+    fault = fault or refusal
     if not fault:
         is_torchs = os.path.basename(module.path) in TORCHS_MAIN
         is_imported = module.is_named_for_its_gpu and main_modules.is_imported(module.path, package)
         return module._replace(is_main=is_torchs or (is_imported and are_specific(module.targets)))
-    is_main = main_modules.is_main(module.path, package, loader)
+    is_main = bool(refusal) or main_modules.is_main(module.path, fault, package, loader)
     if not is_main and _may_be_optional(module, fault, package, loader):
         return module
     unloadable = FileAssessment(Verdict.NONE, None, str(fault), 0, ())
@@ -79,6 +81,8 @@ def _judged(module: Module, package: Package, loader: Loader) -> Module:
 def _may_be_optional(module: Module, fault: Fault, package: Package, loader: Loader) -> bool:
     """Whether a sound install may have this fault, as CuPy has a module for cuTENSOR and Open MPI a plugin for CUDA."""
     if fault.is_doubtful or (is_for_one_torch(module.path) and loader.habits(package).may_do_without):
+        return True
+    if package.is_torch and not fault.found and loader.is_python_module(module.path):  # torch tries such a one
         return True
     if module.targets or module.links_torch:
         return False

@@ -299,8 +299,11 @@ def test_a_rebuild_that_fails_leaves_the_package(change, env):
 @pytest.mark.parametrize("env", ["uv"], indirect=True)
 def test_a_rebuild_that_loses_the_kernels_does_not_pass(env):
     env.install(project())
+    before = {file: file.read_bytes() for file in (*env.site.glob("kern*.so"), *env.site.glob("kern*/*"))}
     write("project/k.cu", "int no_kernel;")
-    assert "kern has no GPU code any more" in doctor("--fix", "--yes", expect=1).stdout
+    assert "its old files were put back" in doctor("--fix", "--yes", expect=1).stdout
+    assert len(before) > 2 and {file: file.read_bytes() for file in before} == before
+    doctor(expect=1)
 
 
 @pytest.mark.parametrize("env", ["uv"], indirect=True)

@@ -507,3 +507,32 @@ def test_a_probe_that_nvcc_runs_and_that_finds_no_gpu():
     write("Makefile", "SM := $(shell nvcc -run arch.cu -o arch || echo 80)\nall: k.o\n" + MAKEFILE)
     build("A100", "make")
     assert held("k.o") == A100
+
+
+FOR_HOPPER = CMAKE.format("CUDA") + "set(CMAKE_CUDA_ARCHITECTURES 90)\nadd_library(k k.cu)\n"
+PRESETS = """{"version": 3, "buildPresets": [{"name": "p", "configurePreset": "p"}], "configurePresets":
+    [{"name": "p", "binaryDir": "${sourceParentDir}/$env{OUT}", "environment": {"OUT": "out"}}]}"""
+
+
+@pytest.mark.parametrize(
+    ("files", "command", "folder"),
+    [
+        ({"Makefile": "all:\n\tcmake -B b\n\tcmake --build b\n"}, "make", "p/b"),
+        ({"CMakePresets.json": PRESETS}, "cmake --preset p && cmake --build --preset p", "out"),
+        ({"go.sh": "OUT=${OUT:-../out}\ncmake -B $OUT\ncmake --build $OUT\n"}, "sh go.sh", "out"),
+    ],
+    ids=["behind make", "a preset's macros", "a script's default"],
+)
+def test_a_cmake_folder_of_a_plain_build_that_the_command_does_not_name(files, command, folder):
+    for name, text in {"k.cu": KERNEL, "CMakeLists.txt": FOR_HOPPER, **files}.items():
+        write(f"p/{name}", text)
+    run("sh", "-c", command, cwd="p")
+    build("A100", *(command.split() if "&" not in command else [command]), cwd="p")
+    assert held(f"{folder}/libk.a") == A100
+
+
+def test_a_recipe_that_sets_the_options_of_address_sanitizer():
+    write("m.c", "int main() {}")
+    command = "gcc -fsanitize=address m.c && ASAN_OPTIONS=detect_leaks=0 ./a.out && touch ran"
+    build("A100", command, options=["--intercept"])
+    assert Path("ran").exists()

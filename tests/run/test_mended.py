@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from building import build, errors, needs
-from support import NVCC, run, toolkit_of, write
+from support import NVCC, cli, run, toolkit_of, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="run needs Linux")]
 
@@ -127,9 +127,18 @@ def test_an_error_behind_pages_of_warnings_is_repaired():
     assert "<cfloat>" in build("A100", "g++ -c k.cpp 2> /dev/null")
 
 
-def test_sources_with_different_settings_share_no_header():
-    write("a.cpp", "#define NDEBUG\nvoid f() { assert(0); }"), write("b.cpp", "int main() { assert(0); }")
-    said = build("A100", "g++ a.cpp b.cpp", expect=1)
+def test_each_source_of_a_call_gets_the_header_with_its_own_settings():
+    (
+        write("a.cpp", "#define NDEBUG\nvoid f() { assert(0); }"),
+        write("b.cpp", "void f(); int main() { f(); assert(0); }"),
+    )
+    build("A100", "g++ a.cpp b.cpp")
+    assert "a.out: b.cpp:1: int main()" in run("./a.out", expect=None).stderr
+
+
+def test_sources_in_an_options_file_cannot_be_told_apart():
+    write("a.cpp", "float f = FLT_MAX;"), write("b.cpp", "int main() {}"), write("sources", "a.cpp b.cpp")
+    said = build("A100", "g++ @sources", expect=1)
     assert errors(said) == ["compile-failed"] and "one by one" in said
 
 
@@ -265,19 +274,47 @@ def test_one_file_is_not_given_another_bool(fake):
     assert errors(build("A100", "gcc -c k.c", expect=1)) == ["mixed-standard"]
 
 
+@pytest.mark.parametrize("ending", ["cpp", "cu"])
 @pytest.mark.parametrize(
     ("lacking", "other"),
     [
-        ("float f = FLT_MAX;", "#ifndef FLT_EPSILON\n#define FLT_EPSILON 1e-4f\n#endif\nfloat e = FLT_EPSILON;"),
-        ("void f(int* v) { std::sort(v, v); }", "#include <cstddef>\nusing namespace std;\nint count, *p = &count;"),
+        (
+            "float f = FLT_MAX;",
+            "#ifndef FLT_EPSILON\n#define FLT_EPSILON 42\n#endif\nint main() { return FLT_EPSILON; }",
+        ),
+        ("void f(int* v) { std::sort(v, v); }", "using namespace std;\nint count = 42;\nint main() { return count; }"),
     ],
     ids=["silently", "with an error"],
 )
-def test_a_header_that_would_change_another_source_of_the_call(lacking, other):
-    write("a.cpp", f"#include <cstddef>\n{lacking}"), write("b.cpp", other)
-    said = build("A100", "g++ -c a.cpp b.cpp", expect=1)
-    assert errors(said) == ["compile-failed"] and "one by one" in said
-    build("A100", "g++ -c a.cpp && g++ -c b.cpp")
+def test_a_header_changes_no_other_source_of_the_call(lacking, other, ending):
+    write(f"src/a.{ending}", f'#include "own.h"\n{lacking}'), write("src/own.h", "namespace std {}")
+    write(f"b.{ending}", f"namespace std {{}}\n{other}")
+    compiler = "g++" if ending == "cpp" else "nvcc"
+    for command in (
+        f"{compiler} src/a.{ending} b.{ending}",
+        f"{compiler} -c $PWD/src/a.{ending} b.{ending} && nvcc a.o b.o",
+    ):
+        build("A100", command)
+        run("./a.out", expect=42)
+
+
+def test_a_scripts_own_probe_gets_its_true_answer():
+    probing = "echo 'float f = FLT_MAX;' > test.cpp; g++ -c test.cpp && touch yes"
+    build("A100", f"{probing}; true")
+    assert not Path("yes").exists()
+    assert "<cfloat>" in build("A100", "g++ -c test.cpp")
+
+
+def test_a_link_to_the_chosen_toolkit_is_no_other_toolkit():
+    Path("cuda").symlink_to(cli("toolkit", "path").stdout.strip())
+    write("m.cpp", "#include <cuda_runtime.h>\n#include <libfoo/foo.h>")
+    said = build("A100", "g++ -I$PWD/cuda/include -c m.cpp", options=["--intercept"], expect=1)
+    assert errors(said) == ["missing-dependency"]
+
+
+def test_a_projects_own_namespace_cuda():
+    write("k.cpp", "namespace cuda { void launch(float) {} }\nvoid f() { cuda::launch(FLT_MAX); }")
+    assert "<cfloat>" in build("A100", "g++ -c k.cpp")
 
 
 @pytest.mark.parametrize("test", ["__cplusplus >= 201703L", "defined(__cpp_aligned_new)"])

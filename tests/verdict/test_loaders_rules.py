@@ -191,3 +191,56 @@ def test_a_conda_packages_plugin(depends, ok, site):
     record = {"name": "ucc", "version": "1", "files": ["lib/ucc/libec_cuda.so"], "depends": [depends]}
     write("env/conda-meta/ucc-1-0.json", json.dumps(record))
     assert codes(archsel.doctor("env", gpus="A100")) == ([] if ok else ["cannot-load"])
+
+
+def test_torch_in_an_extra_is_not_loaded_first(site):
+    put(site, "nvidia_blas", {"n/libcublas.so.1": library("libcublas.so.1")})
+    with_torch(site, "", "-l:libcublas.so.1", f"-Wl,-rpath,{site}/n")
+    files = {"p/__init__.py": b"from . import _C", f"p/_C{SUFFIX}": module("_C", "", "-l:libcublas.so.1")}
+    put(site, "p", files, metadata="Requires-Dist: torch; extra == 'test'\n")
+    agrees("p", False)
+
+
+def test_a_library_that_torch_loads_by_its_path(site):
+    put(site, "nvidia_rtc", {"nvidia/rtc/lib/libnvrtc.so.1": library("libnvrtc.so.1")})
+    with_torch(site)
+    preloading = f"""_preload_cuda_deps = lambda name: ctypes.CDLL('{site}/nvidia/rtc/lib/libnvrtc.so.1')
+open("/proc/self/maps").close()
+_preload_cuda_deps("libnvrtc.so.*[0-9]")"""
+    write(site / "torch/__init__.py", IMPORT_TORCH.decode() + preloading)
+    extension = module("_C", "", "-lc10", "-l:libnvrtc.so.1")
+    put(site, "p", {"p/__init__.py": b"import torch\nfrom . import _C", f"p/_C{SUFFIX}": extension})
+    agrees("p", True)
+
+
+def test_a_module_of_torchs_that_it_only_tries(site):
+    with_torch(site)
+    library("libnccl_ep.so.0")
+    write(site / f"torch/_ep{SUFFIX}", "").write_bytes(module("_ep", "", "-lc10", "-l:libnccl_ep.so.0"))
+    with open(site / "torch-2.9.0.dist-info/RECORD", "a") as record:
+        record.write(f"torch/_ep{SUFFIX},,\n")
+    agrees("torch", True)
+
+
+def test_a_library_for_another_torch_that_is_loaded_by_its_path(site):
+    with_torch(site)
+    start = b"import ctypes, torch\nctypes.CDLL(__path__[0] + '/ops.so')"
+    put(site, "p", {"p/__init__.py": start, "p/ops.so": shared(GONE, "-lc10"), "p/k.so": kernels()})
+    agrees("p", False)
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "cuda", "pin"),
+    [
+        ("torchaudio", "2.11.0", "13.0", None),
+        ("torchaudio", "2.11.0", "13.2", "torchaudio==2.11.1"),
+        ("torchaudio", "2.11.1", "13.2", None),
+        ("torchvision", "0.29.1", "13.2", None),
+        ("torchvision", "0.29.1+cu130", "12.8", "torchvision==0.29.1"),
+    ],
+)
+def test_the_check_of_cuda_in_torchs_companions(name, version, cuda, pin, site):
+    put(site, "torch", torch_files("2.16.0", cuda, libc10=library("libc10.so")), "2.16.0")
+    put(site, name, {f"{name}/_C.so": kernels("-L.", "-Xlinker=--no-as-needed", "-lc10")}, version)
+    report = archsel.doctor("env", gpus="A100")
+    assert [note.to_dict()["commands"][-1][-1] for note in report.notes] == ([pin] if pin else [])

@@ -46,9 +46,9 @@ _ALONE = (ccbin, standard, relative_include)  # the other errors of such a call 
 def next_repairs(failure: Failure, site: Site, made: Collection[Repair]) -> list[Repair]:
     """None is made twice, so attempts come to an end."""
     found: list[Repair] = []
-    for kind in _FOR_PROBES if site.call.is_probe(site.folder) else ALL:
+    for kind in _FOR_PROBES if site.is_a_scripts_probe or site.call.is_probe(site.folder) else ALL:
         before = len(found)
-        for repair in _by_language(kind.repairs(failure, site), site):
+        for repair in _by_source(kind.repairs(failure, site), site):
             if not any(map(repair.repeats, (*made, *found))):
                 found.append(repair)
         if len(found) > before and kind in _ALONE:
@@ -56,10 +56,10 @@ def next_repairs(failure: Failure, site: Site, made: Collection[Repair]) -> list
     return found
 
 
-def _by_language(repairs: Iterable[Repair], site: Site) -> Iterator[Repair]:
-    """A header is added only to sources in the language of the one that lacks it."""
+def _by_source(repairs: Iterable[Repair], site: Site) -> Iterator[Repair]:
+    """A header is added only to the source that lacks it."""
     for repair in repairs:
-        if repair.needed_at and not repair.language:
-            yield from (repair._replace(language=language) for language in site.languages_at(repair.needed_at))
+        if repair.needed_at and not repair.source:
+            yield from (repair._replace(source=source) for source in site.sources_at(repair.needed_at))
         else:
             yield repair

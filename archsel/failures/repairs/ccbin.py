@@ -15,7 +15,8 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
     if not failure.is_nvcc or not named or named == site.ccbin or not blames_host_compiler(failure):
         return
     # A configure script tries several names, and would take a missing one for its C++ files too.
-    if not site.cpu_of(named) and any("conftest" in source for source in site.call.sources):
+    is_configuring = site.is_a_scripts_probe or any("conftest" in source for source in site.call.sources)
+    if is_configuring and not site.cpu_of(named):
         return
     meant = site.cpu_of(named) or cpu_in(" ".join([named, *site.call.values("target-dir", "target-directory")]))
     if meant and meant != site.cpu_of(site.ccbin or "gcc"):

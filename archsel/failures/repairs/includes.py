@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from .. import homes
 from ..eras import era_of, lacks
 from ..failure import Error, Failure
-from ..prelude import Language
+from ..prelude import Language, language_of
 from ..repair import Repair, Site
 
 _ONLY_DECLARED = r"incomplete|undefined template"
@@ -20,10 +20,10 @@ def repairs(failure: Failure, site: Site) -> Iterator[Repair]:
     explained = {use.error[:2] for use in era_of(failure) if use.error}
     for error in failure.errors if site.call.sources else ():
         for header in _headers_for(error, failure, site) if error[:2] not in explained else ():
-            for language in site.languages_at(error):
-                if name := _as_named_in(language, header):
+            for source in site.sources_at(error):
+                if name := _as_named_in(language_of(site.preprocessed(source)), header):
                     trouble = f"<{name}> is used and not included"
-                    yield Repair(trouble, "include it", header=f"<{name}>", needed_at=error, language=language)
+                    yield Repair(trouble, "include it", header=f"<{name}>", needed_at=error, source=source)
 
 
 def _as_named_in(language: Language, header: str) -> str:

@@ -171,7 +171,7 @@ def thrust_of_other_targets(call: FailedCall) -> Iterator[Diagnostic]:
 def unplaced_header(call: FailedCall) -> Iterator[Diagnostic]:
     if call.record.unplaced:
         trouble, advice = call.record.unplaced
-        message = f"{trouble}, and that header would change another of this call's sources"
+        message = f"{trouble}, and archsel cannot add that header to one alone of this call's sources"
         yield failure("compile-failed", message, ["compile them one by one", advice])
 
 

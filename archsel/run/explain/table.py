@@ -102,7 +102,7 @@ CAUSES = (
     ),
     Cause(
         "compile-failed",
-        "one call compiles several sources, and the header that one lacks would change another",
+        "one call takes several sources from an options file, and one of them lacks a header",
         "compiling them one by one",
         calls.unplaced_header,
     ),

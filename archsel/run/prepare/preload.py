@@ -23,7 +23,7 @@ def variables(root: Path, absent: Sequence[str]) -> dict[str, str]:
     return hidden | {
         setting.ROOT_VARIABLE: str(root),
         "LD_PRELOAD": " ".join(filter(None, [os.environ.get("LD_PRELOAD"), library])),
-        # AddressSanitizer would refuse to run after another preloaded library.
+        # For a program whose own default options hide the library's.
         "ASAN_OPTIONS": ":".join(filter(None, ["verify_asan_link_order=0", os.environ.get("ASAN_OPTIONS")])),
     }
 

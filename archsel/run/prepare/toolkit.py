@@ -66,7 +66,7 @@ def choose(request: Request, survey: Survey, voice: Voice, imported: Imported | 
 
 def needs_the_preload(survey: Survey) -> bool:
     """Whether the project names a toolkit by its path, as a CMake folder does that was configured without archsel."""
-    folders = filter(_compiles_cuda, [*configured(survey), *survey.cmake_folders_of_scripts])
+    folders = filter(_compiles_cuda, [*configured(survey), *survey.cmake_folders_driven])
     return any(hints.absolute_paths(survey)) or any(not standin_root(folder.nvcc) for folder in folders)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -76,11 +77,23 @@ def of_preset(name: str, source: str) -> str:
     for each in lineage:
         preset = presets.get(each, {})
         if folder := preset.get("binaryDir"):
-            folder = folder.replace("${sourceDir}", source).replace("${presetName}", name)
+            folder = _expanded(folder, name, source, [presets.get(each, {}) for each in lineage])
             return "" if "$" in folder else os.path.realpath(os.path.join(source, folder))
         parents = preset.get("inherits", [])
         lineage += [parent for parent in ([parents] if isinstance(parents, str) else parents) if parent not in lineage]
     return ""
+
+
+def _expanded(text: str, name: str, source: str, lineage: Sequence[Mapping[str, Any]]) -> str:
+    """The text with the values of the presets' macros."""
+    generator = next((preset["generator"] for preset in lineage if "generator" in preset), "")
+    macros = {"sourceDir": source, "fileDir": source, "presetName": name, "generator": generator}
+    macros |= {"sourceParentDir": os.path.dirname(source), "sourceDirName": os.path.basename(source)}
+    macros |= {"hostSystemName": os.uname().sysname, "pathListSep": os.pathsep}
+    own = ChainMap(*(dict(preset.get("environment") or {}) for preset in lineage), dict(os.environ))
+    text = re.sub(r"\$env\{(\w+)\}", lambda macro: own.get(macro[1]) or "", text)
+    text = re.sub(r"\$penv\{(\w+)\}", lambda macro: os.environ.get(macro[1], ""), text)
+    return re.sub(r"\$\{(\w+)\}", lambda macro: macros.get(macro[1], macro[0]), text)
 
 
 def holding(folder: str) -> CMakeFolder | None:

@@ -43,7 +43,7 @@ def whole_text(path: str, folder: str, depth: int = 0) -> str:
 
 
 def default_files(text: str, folder: str, given: Mapping[str, str], depth: int = 0) -> set[str]:
-    """Their paths, in its folder and beside it, without those that no rule makes. `given` is from the command line."""
+    """Their paths: in its folder, beside it, or in one that the command line's variables name, which are `given`."""
     read = _read(text, folder, given)
     patterns = ["*.o", *(target.replace("%", "*") for target in read.rules if "%" in target)]
     unvisited, needed = dict(read.rules), [read.goal]
@@ -55,7 +55,9 @@ def default_files(text: str, folder: str, given: Mapping[str, str], depth: int =
     for inner in (os.path.realpath(os.path.join(folder, name)) for name in entered if depth < _MOST_NESTED):
         if inner.startswith(os.path.join(folder, "")):
             paths |= default_files(whole_text(f"{inner}/Makefile", inner), inner, given, depth + 1)
-    return {path for path in paths if path.startswith(os.path.join(os.path.dirname(folder), ""))}
+    named = (os.path.realpath(os.path.join(folder, value)) for value in given.values() if "/" in value.strip("/"))
+    near = tuple(os.path.join(top, "") for top in (os.path.dirname(folder), *named))
+    return {path for path in paths if path.startswith(near)}
 
 
 def _entered_for(target: str, read: _Makefile, folder: str) -> Iterator[str]:

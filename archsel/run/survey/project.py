@@ -153,9 +153,13 @@ class Survey:
         return self.cmake_folders_now()
 
     @cached_property
-    def cmake_folders_of_scripts(self) -> list[CMakeFolder]:
-        """Those that a script may build. Its text cannot tell which of its lines will run."""
-        return list(filter(None, (cmake.at(folder) for step in self.script_steps for folder in _built_by(step))))
+    def cmake_folders_driven(self) -> list[CMakeFolder]:
+        """Those that a script, a Makefile or a setup.py may build. Its text cannot tell which of its lines will run."""
+        folders = [folder for step in self.script_steps for folder in _built_by(step)]
+        if any(re.search(r"\bcmake\b", text) for path, text in self.texts.items() if not _is_cmakes(path)):
+            folders += [folder for folder in self.tree.cmake_folders if self.builds(f"{folder}/")]
+        around = (cmake.holding(_built_by(step)[0]) for step in self.steps if step.tool == Tool.MAKE)
+        return list(filter(None, [*map(cmake.at, folders), *around]))
 
     @cached_property
     def meson_standins(self) -> dict[str, str]:
@@ -297,6 +301,10 @@ def _made_beside(folder: str) -> list[str]:
 
 def _makefiles_of(step: Step) -> list[str]:
     return [os.path.join(_built_by(step)[0], name) for name in step.values("-f", "--file")]
+
+
+def _is_cmakes(path: str) -> bool:
+    return path.endswith(("/CMakeLists.txt", ".cmake"))
 
 
 def _named_folders(step: Step) -> list[str]:

@@ -9,6 +9,7 @@ from . import buildfiles
 from .command import Step, Tool, steps_of
 
 _OWN_FOLDER = r"""\$\((?:cd "?\$\()?dirname [^()\n]*(?:\$0|BASH_SOURCE)[^()\n]*\)(?:"? *(?:&&|;) *pwd\))?"""
+_WITH_A_DEFAULT = r"\$\{([A-Za-z_]\w*):?[-=]([^\n{}]*)\}"
 _MOST_TEXT = 100_000
 
 
@@ -19,6 +20,8 @@ def build_steps(step: Step) -> list[Step]:
         return []
     text = os.fsdecode(buildfiles.start_of(paths[0], _MOST_TEXT))
     text = re.sub(r"(?m)^\s*#.*|\0", "", text)
-    text = buildfiles.expanded(re.sub(_OWN_FOLDER, lambda _: os.path.dirname(paths[0]), text))
+    text = re.sub(_OWN_FOLDER, lambda _: os.path.dirname(paths[0]), text)
+    text = re.sub(_WITH_A_DEFAULT, lambda variable: os.environ.get(variable[1]) or variable[2], text)
+    text = buildfiles.expanded(text)
     found = (each for each in steps_of(["sh", "-c", text], step.folder) if "$" not in each.folder)
     return [each for each in found if each.tool in (Tool.MAKE, Tool.CMAKE, Tool.MESON)]

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from ...calls.call import NAMED_AS_A_PROBE
 from ...diagnostics import Diagnostic, failure
 from ...pyenv import torch
 from ...standin.records import Record
@@ -16,7 +17,6 @@ from ..build import Build
 from ..survey import git
 
 # How a project names its own probes.
-_PROBE = r"^(?:test|check|probe|detect|dummy|try|has|have)(?![a-z])|[_-](?:test|check|probe|version)\."
 
 
 def findings(build: Build, with_kernels: Collection[str]) -> Iterator[Diagnostic]:
@@ -52,7 +52,7 @@ def _only_its_program_failed(record: Record) -> bool:
 
 def _is_named_as_a_probe(record: Record) -> bool:
     names = (os.path.basename(path).lower() for path in (*record.sources, *record.outputs))
-    return any(re.search(_PROBE, name) for name in names)
+    return any(re.search(NAMED_AS_A_PROBE, name) for name in names)
 
 
 def _is_for_kernels(record: Record, build: Build) -> bool:

@@ -17,7 +17,6 @@ from ...verdict.faults import Fault
 from ..build import Build
 from ..explain import python, remedies
 from ..survey import hints
-from ..survey.command import Tool
 from ..survey.tree import MOST_ENTRIES
 from .mixing import MixedLink
 from .standards import SplitLink
@@ -88,8 +87,10 @@ def doubts(build: Build, has_kernels: bool) -> Iterator[Diagnostic]:
     if builds_a_package and _asks_nvidia_smi(build) and not build.goal.toolchain.planner.detection.gpus:
         message = "no device code was built: setup.py asks nvidia-smi, which finds no GPU here"
         yield warning("nvcc-not-called", message, "see whether one of its options turns CUDA on")
-    is_idle = not build.records and any(step.tool == Tool.MAKE and step.builds_all for step in build.survey.steps)
-    if is_idle and not has_kernels and build.tree.cuda_sources:
+    is_a_build = any(
+        step.builds_all for step in (*build.survey.steps, *build.survey.script_steps) if not step.is_pythonic
+    )
+    if is_a_build and not build.records and not has_kernels and build.survey.source_tree.cuda_sources:
         message = "the command compiled nothing, and its folders hold no device code to judge"
         yield warning("nvcc-not-called", message, "if an earlier build left its results elsewhere, clean that first")
 

@@ -104,6 +104,8 @@ def _may_build(build: Build) -> bool:
         verb = os.path.basename("".join(step.arguments[:1]))
         if (step.tool, verb) in ((Tool.OTHER, "build"), (Tool.PYTHON, "build.py")):  # as in `cargo build`
             return True
+        if os.path.basename(step.program) == "scons" and "-c" not in step.arguments:
+            return True
         is_a_script = step.tool == Tool.OTHER and any(word.endswith(".sh") for word in (step.program, *step.arguments))
         if is_a_script and _only_installs(build):
             continue
