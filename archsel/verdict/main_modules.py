@@ -23,8 +23,7 @@ def is_main(path: str, fault: Fault, package: Package, loader: Loader) -> bool:
     if _is_named_as_main(path, package):
         return True
     if fault.is_of_another_torch and not loader.is_python_module(path):  # as torch.ops.load_library takes
-        habits = loader.habits(package)
-        return habits.loads_libraries and not habits.may_do_without
+        return loader.habits(package).loads_libraries
     is_alone = all(file == path or is_bundled(file) for file in package.files)
     return loader.is_python_module(path) and (is_alone or is_imported(path, package))
 

@@ -15,7 +15,9 @@ _ENTRIES_BEHIND_A_LINK = 1000
 
 NINJA_LOG = ".ninja_log"
 UNREAD_OUTPUTS = (".gch", ".pch", ".optixir", ".ltoir")  # a compiler writes these, and archsel cannot look into them
-BUILD_FILE = r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|meson\.build|pyproject\.toml|.*\.(mk|sh|cmake)|(setup|build).*\.py"
+BUILD_FILE = (
+    r"(GNU)?[Mm]akefile.*|SConstruct|CMakeLists\.txt|meson\.build|pyproject\.toml|.*\.(mk|sh|cmake)|(setup|build).*\.py"
+)
 _BUILD_FILE = re.compile(BUILD_FILE)
 _BUILT = re.compile(r".*\.(o|obj|a|so(\.[0-9.]+)?|cubin|fatbin|ptx|whl|gch|pch|optixir|ltoir)")
 SOURCE_ENDINGS = frozenset("c cc cpp cxx cu h hh hpp hxx cuh inl".split())  # noqa: SIM905
