@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from ..calls.arguments import ReadFile
@@ -25,6 +26,7 @@ _UNDEFINED_SYMBOL = rf"undefined (?:reference to (?:symbol )?[{_QUOTES}]|symbol:
 _UNKNOWN_NAME = r'is undefined|not (?:been )?declared|undeclared|name followed by "::"'
 _EXCERPT = r"(?m)^(?:[ \t]|[0-9]+ \|).*\n?"
 _NO_CODE = r"""//.*|/\*.*?(?:\*/|$)|"(?:\\.|[^"\\])*\""""
+_MOST_HEADERS = 50
 _LONGEST_LINE = 2000
 _LONGEST_STATEMENT = 8  # lines
 
@@ -83,13 +85,11 @@ class Failure(NamedTuple):
         return " ".join(parts)
 
     def namespaces_opened_at(self, error: Error) -> list[str]:
-        """Those that the error's file, or a header beside it, opens; if the error is about a name that is unknown."""
+        """Those that the error's file, or a header of its, opens; if the error is about a name that is unknown."""
         if not self.read_file or not re.search(_UNKNOWN_NAME, error.text):
             return []
-        own = "\n".join(_lines(self.read_file, error.file))
-        headers = re.findall(r'(?m)^\s*#\s*include\s*"([^"\n]+)"', own)
-        texts = [own, *(self.read_file(posixpath.join(posixpath.dirname(error.file), name)) for name in headers)]
-        return re.findall(r"(?m)^\s*using namespace (\w+);", "\n".join(texts))
+        folders = [word.removeprefix("-I=") for word in self.words if word.startswith("-I=")]
+        return _opened_namespaces(self.read_file, error.file, tuple(folders))
 
     def _code(self, file: str, first: int, last: int) -> str:
         lines = _lines(self.read_file, file) if self.read_file else []
@@ -118,6 +118,19 @@ def without_colours(said: str) -> str:
 @lru_cache(maxsize=16)
 def _lines(read_file: ReadFile, path: str) -> list[str]:
     return read_file(path).split("\n")
+
+
+@lru_cache(maxsize=16)
+def _opened_namespaces(read_file: ReadFile, path: str, folders: tuple[str, ...]) -> list[str]:
+    """Those with a using-directive in this file, or in the first headers that it reaches by a name in quotes."""
+    paths, found = [path], []
+    for file in islice(paths, _MOST_HEADERS):
+        text = read_file(file)
+        found += re.findall(r"(?m)^\s*using namespace (\w+);", text)
+        for name in re.findall(r'(?m)^\s*#\s*include\s*"([^"\n]+)"', text):
+            places = (posixpath.join(folder, name) for folder in (posixpath.dirname(file), *folders))
+            paths += [place for place in islice(filter(read_file, places), 1) if place not in paths]
+    return found
 
 
 @lru_cache(maxsize=4)

@@ -98,6 +98,13 @@ def reaches(preprocessed: str, error: Error) -> bool:
     return f'"{error.file}"' in preprocessed
 
 
+def reads_the_line(preprocessed: str, error: Error) -> bool:
+    """Whether no `#if` hides the error's line from the source. Of a CUDA source this shows only the device's side."""
+    if language_of(preprocessed) == Language.CUDA:
+        return True
+    return any(line.strip() and (file, number) == error[:2] for file, number, line in _lines(preprocessed))
+
+
 def text(language: Language, headers: Sequence[str], settings: Settings) -> str:
     """The prelude's part for the sources in one language. Each header is as it stands after #include."""
     lines = [f"#if {language.value}"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..calls.call import Call
 from .failure import Error
-from .prelude import reaches
+from .prelude import reaches, reads_the_line
 
 
 class Site(NamedTuple):
@@ -31,9 +31,9 @@ class Site(NamedTuple):
 
     def sources_at(self, error: Error) -> list[str]:
         """Those that this error may have come from."""
-        return [
-            source for source in self.call.sources if reaches(self.preprocessed(source), error)
-        ] or self.call.sources
+        including = [source for source in self.call.sources if reaches(self.preprocessed(source), error)]
+        reading = [source for source in including if reads_the_line(self.preprocessed(source), error)]
+        return reading or including or self.call.sources
 
     def uses_namespace(self, name: str) -> bool:
         """Whether a source of the call has a using-directive for it."""

@@ -29,6 +29,11 @@ if TYPE_CHECKING:
     from .job import Job
 
 _PRELUDES = "preludes"  # in the stand-ins' tree. They last, since the build's lists of dependencies name them
+# gcc gives this warning only for a file that is included.
+_AS_IN_A_MAIN_FILE = """#if defined(__cplusplus) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+"""
 _LARGEST_PROBE = 2000  # bytes
 _LONG_AGO = 1_000_000_000  # in 2001
 _OF_THE_OUTPUT = """c compile dc device-c dw device-w S fsyntax-only ptx cubin fatbin optix-ir ltoir cuda lib o
@@ -121,7 +126,7 @@ def _is_a_scripts_probe(call: Call) -> bool:
 def _add_headers(job: Job, repairs: Sequence[Repair], site: Site) -> bool:
     """Give each source the headers of its own repairs. False if that cannot be done."""
     sources = dict.fromkeys(repair.source for repair in repairs if repair.source)
-    texts = {source: _prelude_for(source, repairs, site) for source in sources}
+    texts = {source: _prelude_for(job, source, repairs, site) for source in sources}
     if not texts or not all(texts.values()):
         return False
     if len(site.call.sources) == 1:
@@ -133,7 +138,7 @@ def _add_headers(job: Job, repairs: Sequence[Repair], site: Site) -> bool:
     if any(source not in job.words or re.search(r'["\n]', source) for source in sources):
         return False
     for source, text in texts.items():
-        including = f'{text}#include "{os.path.join(OWN_FOLDER, source)}"\n'
+        including = f'{text}{_AS_IN_A_MAIN_FILE}#include "{os.path.join(OWN_FOLDER, source)}"\n'
         job.wrappers[source] = _written(job, including, os.path.basename(source))
     return True
 
@@ -150,22 +155,32 @@ def _written(job: Job, text: str, name: str) -> str:
     return str(path)
 
 
-def _prelude_for(source: str, repairs: Sequence[Repair], site: Site) -> str:
+def _prelude_for(job: Job, source: str, repairs: Sequence[Repair], site: Site) -> str:
     """The text that brings the headers of this source's repairs; empty if the source cannot be preprocessed."""
     own = [repair for repair in repairs if repair.source == source]
     own.sort(key=lambda repair: not repair.goes_first)
     uses = [repair.needed_at for repair in own if repair.needed_at]
+    headers = list(dict.fromkeys(repair.header for repair in own))
+    is_of_a_library = cache(partial(paths.is_of_a_library, root=site.toolkit))
+
+    def read_as(preprocessed: str) -> str:
+        settings = prelude.settings_of(preprocessed, uses, is_of_a_library)
+        return prelude.text(prelude.language_of(preprocessed), headers, settings)
+
     if not (text := site.preprocessed(source)):
         return ""
-    settings = prelude.settings_of(text, uses, cache(partial(paths.is_of_a_library, root=site.toolkit)))
-    return prelude.text(prelude.language_of(text), list(dict.fromkeys(repair.header for repair in own)), settings)
+    own_files = (name for name in prelude.files_in(text) if not is_of_a_library(name))
+    if not job.is_nvcc or not any("__CUDA_ARCH__" in files.read_text(name) for name in own_files):
+        return read_as(text)
+    for_the_host = _preprocessed(job, source, "-Xcompiler=-U__CUDA_ARCH__") or text
+    return f"#ifdef __CUDA_ARCH__\n{read_as(text)}#else\n{read_as(for_the_host)}#endif\n"
 
 
 def _without_the_prelude(job: Job) -> list[str]:
     return job.remover([f"include={job.prelude}"]).from_words(job.words)
 
 
-def _preprocessed(job: Job, source: str) -> str:
+def _preprocessed(job: Job, source: str, *more: str) -> str:
     """One source of the call as the preprocessor leaves it, with its #define lines; up to its error, if it has one."""
     call = job.call()
     others = [f"={name}" for name in call.inputs if name != source]
@@ -176,7 +191,7 @@ def _preprocessed(job: Job, source: str) -> str:
         removed += TARGET_FLAGS
         added = ["-E", "-Xcompiler=-dD", *job.first_target_flags()]
     words = job.remover(removed).from_words(_without_the_prelude(job))
-    return relay.run([job.compiler, *words, *added], holds_errors=True, holds_output=True).printed()
+    return relay.run([job.compiler, *words, *added, *more], holds_errors=True, holds_output=True).printed()
 
 
 def _compiled(job: Job, source: str) -> str:

@@ -50,7 +50,8 @@ class Record(NamedTuple):
     def name(self) -> str:
         if self.is_probe:
             return "a probe"
-        return os.path.basename(next(iter([*self.sources, *self.outputs]), "a link"))
+        first = os.path.basename(next(iter([*self.sources, *self.outputs]), "a link"))
+        return f"{first} (or another source of its call)" if len(self.sources) > 1 else first
 
     def save(self) -> None:
         """Add it to the run's records. Its outputs are judged without it too, so a full disk stops no build."""

@@ -335,9 +335,9 @@ def test_a_configure_script_learns_that_a_compiler_is_missing():
 
 @pytest.mark.parametrize("use", ["DeviceSpmv::CsrMV(1);", "SHFL_IDX_SYNC(1, 0, 1);"])
 def test_a_removed_name_under_a_headers_using_directive(use):
-    write("common.cuh", "#include <cub/cub.cuh>\nusing namespace cub;")
+    write("inc/common.cuh", "#include <cub/cub.cuh>\nusing namespace cub;")
     write("k.cu", f'#include "common.cuh"\n__device__ void f() {{ {use} }}')
-    assert errors(build("A100", "nvcc -c k.cu", expect=2)) == ["removed-api"]
+    assert errors(build("A100", "nvcc -Iinc -c k.cu", expect=2)) == ["removed-api"]
 
 
 def test_a_header_that_is_included_is_not_added():
@@ -345,3 +345,16 @@ def test_a_header_that_is_included_is_not_added():
         "k.cu", "#include <cub/cub.cuh>\nint f() { cub::CountingInputIterator<int> c(5); return cub::Max()(c[1], 2); }"
     )
     assert "not included" not in build("A100", "nvcc -c k.cu")
+
+
+def test_a_host_source_gets_no_header_for_a_line_that_it_does_not_read():
+    write("common.h", "#ifdef __CUDACC__\n#include <cub/cub.cuh>\nint most() { return cub::Max()(1, 2); }\n#endif")
+    write("k.cu", '#include "common.h"'), write("main.c", '#include "common.h"\nint main() { return 42; }')
+    build("A100", "nvcc k.cu main.c")
+    run("./a.out", expect=42)
+
+
+def test_a_setting_for_the_device_alone_does_not_reach_the_host():
+    write("k.cu", "#ifdef __CUDA_ARCH__\n#define NDEBUG\n#endif\nint main() { assert(0); }")
+    build("A100", "nvcc k.cu")
+    assert "Assertion" in run("./a.out", expect=None).stderr

@@ -153,10 +153,9 @@ def kernel_template_in_another_file(call: FailedCall) -> Iterator[Diagnostic]:
             request = build.request._replace(
                 fresh=True, command=["env", f"{_APPENDED}={flags}", *build.request.command]
             )
-            message = (
-                f"one file launches the kernel template {name} and another defines it, which CUDA 13 does not link"
-            )
-            yield failure("removed-api", message, request.remedy("build all again with CUDA 12's rule"))
+            message = f"a file launches the kernel template {name}, and has no instance of it"
+            likely = "another file likely has, which CUDA 13 does not link; build all again with CUDA 12's rule"
+            yield failure("removed-api", message, [request.remedy(likely), "if none has, instantiate it"])
             return
 
 
