@@ -49,7 +49,8 @@ def _package_cure(judged: Judged, outcome: Outcome, machine: Machine, patient: P
             return (rebuild.no_toolkit(machine),)
         return (Remedy(f"install its release for {catalog.release_range(releases)}"),)
     lowest = min((target.arch.number for target in outcome.code.targets), default=0)
-    return rebuild.ways(judged, machine, patient, lowest)
+    release = release_cures.matching_release(judged.package, patient) if outcome.fault and uses_torch else None
+    return (*filter(None, [release]), *rebuild.ways(judged, machine, patient, lowest))
 
 
 def _load_cure(judged: Judged, fault: Fault, machine: Machine, patient: Patient) -> Remedy | None:
@@ -64,4 +65,4 @@ def _load_cure(judged: Judged, fault: Fault, machine: Machine, patient: Patient)
         return torch_cures.other_build(machine, patient)
     if normal(judged.package.name) in COMPANIONS:
         return release_cures.matching_companion(judged.package, patient)
-    return release_cures.matching_release(judged.package, patient)
+    return None

@@ -52,6 +52,10 @@ def _pinned(package: Package, fault: Fault, uses_torch: bool, patient: Patient) 
         return None
     sentence = f"put back the libraries that {(torch or package).name} pins"
     replaced = installed_for(wanted[0], patient.packages)
+    prefix = patient.environment.path
+    if replaced and replaced.site and (prefix / "pyvenv.cfg").is_file() and not replaced.site.is_relative_to(prefix):
+        # The loader finds it by a path from torch's own folder, so a copy in this venv would not be taken.
+        return Remedy(f"{sentence}; they lie in {replaced.site}, outside this venv, so cure the Python that owns that")
     return patient.installing(replaced, sentence, list(map(as_argument, wanted)), ["--no-deps", "--force-reinstall"])
 
 

@@ -8,16 +8,22 @@ from packaging.requirements import Requirement
 
 from .. import shell
 from ..diagnostics import Remedy
-from ..pyenv.requirements import allows
+from ..pyenv.records import Package
+from ..pyenv.requirements import allows, installed_for
 from ..pyenv.uv_project import UvProject
 
 
-def lasting(remedy: Remedy, pins: Sequence[str], index: str | None, project: UvProject) -> Remedy:
-    """The cure that installs these pins from this index, with the lock changed first where it has other versions."""
-    locked = [requirement for requirement in map(Requirement, pins) if project.versions_of(requirement.name)]
-    undone = [each for each in locked if not any(allows(each, version) for version in project.versions_of(each.name))]
+def lasting(
+    remedy: Remedy, pins: Sequence[str], index: str | None, project: UvProject, installed: Sequence[Package]
+) -> Remedy:
+    """The cure that installs these pins from this index, with the lock changed first where it would undo them."""
+    # What is installed and not locked is no part of the project, and goes with the next sync in any case.
+    own = [pin for pin in map(Requirement, pins) if project.versions_of(pin.name) or not installed_for(pin, installed)]
+    undone = [pin for pin in own if not any(allows(pin, version) for version in project.versions_of(pin.name))]
     if not undone:
         return remedy
+    if overridden := next((pin for pin in undone if project.overrides(pin.name)), None):
+        return Remedy(f"{remedy.sentence}: the project's override-dependencies must allow {overridden}")
     adding = _adding(undone, project)
     if index and (strays := [each.name for each in undone if index not in project.indexes_of(each.name)]):
         return Remedy(_after_naming_the_index(remedy.sentence, strays, index, project, adding))
@@ -29,7 +35,7 @@ def _adding(pins: Sequence[Requirement], project: UvProject) -> list[tuple[str, 
     by_place: dict[tuple[str, ...], list[str]] = {}
     for pin in pins:
         for place in project.places_of(pin.name):
-            by_place.setdefault(place, []).append(str(pin))
+            by_place.setdefault(place.options, []).append(f"{pin}; {place.marker}" if place.marker else str(pin))
     switches = [*["--frozen"] * (len(by_place) - 1), "--no-sync"]
     places = zip(switches, by_place.items(), strict=True)
     return [("uv", "add", *project.option, switch, *place, *texts) for switch, (place, texts) in places]

@@ -49,4 +49,4 @@ class Patient(NamedTuple):
         if hindrance or not found:
             return Remedy(f"{sentence}; {hindrance}")
         remedy = Remedy.of(sentence, *found.commands(*options, *pins, *(["--index-url", index] if index else [])))
-        return locks.lasting(remedy, pins, index, self.project) if self.project else remedy
+        return locks.lasting(remedy, pins, index, self.project, self.packages) if self.project else remedy

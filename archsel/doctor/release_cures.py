@@ -51,6 +51,8 @@ def matching_release(package: Package, patient: Patient) -> Remedy | None:
     torch, pin = patient.torchs_package, _torchs_pin(package)
     if not torch or not pin or allows(pin, torch.version) or package.source != () or package.by_conda:
         return None
+    if "==" not in str(pin.specifier):  # a release whose pin is loose may still be for another torch
+        return None
     if {normal(each.name) for each in requirements_of(package, with_extras=False)} - _ALWAYS_THERE:
         return None
     for requirement in requirements_of(torch, with_extras=False):

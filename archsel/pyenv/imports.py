@@ -23,7 +23,7 @@ def has_a_fallback(module: Path, site: Path) -> bool:
 
 
 def is_imported_with(module: Path, top: Path) -> bool:
-    """Whether importing the top package imports this module, by statements that stand in no `try`, `if` or function."""
+    """Whether importing the top package imports this module, by statements whose failure nothing catches."""
     wanted = (*module.parent.relative_to(top.parent).parts, module.name.partition(".")[0])
     names: list[tuple[str, ...]] = [(top.name,)]
     for name in names:
@@ -40,13 +40,21 @@ def _plain_imports(site: Path, name: tuple[str, ...]) -> Iterator[tuple[str, ...
     path = site.joinpath(*name)
     file, package = (path / "__init__.py", name) if path.is_dir() else (path.with_name(f"{name[-1]}.py"), name[:-1])
     with suppress(OSError, SyntaxError, ValueError):
-        for statement in ast.parse(file.read_bytes()).body:
+        for statement in _unguarded(ast.parse(file.read_bytes()).body):
             if isinstance(statement, ast.Import):
                 yield from (tuple(alias.name.split(".")) for alias in statement.names)
             elif isinstance(statement, ast.ImportFrom):
                 start = package[: len(package) + 1 - statement.level] if statement.level else ()
                 middle = statement.module.split(".") if statement.module else []
                 yield from ((*start, *middle, alias.name) for alias in statement.names)
+
+
+def _unguarded(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Yield these statements, and those of a `try` whose handlers all end by raising."""
+    for statement in statements:
+        yield statement
+        if isinstance(statement, ast.Try) and all(isinstance(each.body[-1], ast.Raise) for each in statement.handlers):
+            yield from _unguarded(statement.body)
 
 
 def _imports(node: ast.AST, name: str, is_guarded: bool) -> Iterator[bool]:

@@ -13,6 +13,11 @@ from . import toml
 from .records import normal
 
 
+class Place(NamedTuple):
+    options: tuple[str, ...]  # of `uv add`, for that list of requirements
+    marker: str  # without the same one, uv would add a second requirement
+
+
 class UvProject(NamedTuple):
     folder: Path
     locked: list[dict[str, Any]]
@@ -31,16 +36,20 @@ class UvProject(NamedTuple):
         entries = (each for each in self.locked if each.get("name") == normal(name))
         return any(not toml.value(each, "source", "registry") for each in entries)
 
-    def places_of(self, name: str) -> list[tuple[str, ...]]:
-        """The options of `uv add` for each list in the workspace that declares this package, or else for the root's."""
+    def overrides(self, name: str) -> bool:
+        return bool(_declaring(self.settings.get("override-dependencies"), name))
+
+    def places_of(self, name: str) -> list[Place]:
+        """Each place in the workspace that declares this package; else the one to declare it in."""
         found = []
         for folder in self._members():
             declared = toml.read(folder / "pyproject.toml")
             member = toml.value(declared, "project", "name")
             where = ("--package", str(member)) if member and folder != self.folder else ()
-            found += [(*where, *option) for option, texts in _lists(declared) if _names(texts, name)]
+            for option, texts in _lists(declared):
+                found += [Place((*where, *option), text.partition(";")[2].strip()) for text in _declaring(texts, name)]
         has_a_project = "project" in toml.read(self.folder / "pyproject.toml")
-        return found or [() if has_a_project else ("--dev",)]
+        return found or [Place(() if has_a_project else ("--dev",), "")]
 
     def _members(self) -> list[Path]:
         patterns = toml.value(self.settings, "workspace", "members")
@@ -66,9 +75,10 @@ def _lists(declared: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], object]]
         yield from ((("--group", group), texts) for group, texts in groups.items())
 
 
-def _names(texts: object, name: str) -> bool:
-    starts = (re.match(r"\s*([\w.-]+)", str(text)) for text in (texts if isinstance(texts, list) else ()))
-    return any(start and normal(start[1]) == normal(name) for start in starts)
+def _declaring(texts: object, name: str) -> list[str]:
+    """Those in a list of requirements that are for this package."""
+    starts = (re.match(r"\s*([\w.-]+).*", str(text)) for text in (texts if isinstance(texts, list) else ()))
+    return [start[0] for start in starts if start and normal(start[1]) == normal(name)]
 
 
 def owner_of(prefix: Path) -> UvProject | None:

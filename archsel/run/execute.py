@@ -17,7 +17,7 @@ from ..standin.records import Record
 from ..verdict.names import is_nvidias
 from .ledger import Ledger
 from .serve.server import Server
-from .survey import git
+from .survey import git, outputs
 from .survey.cmake import CMakeFolder
 from .survey.tree import Identity, Tree, identity_of
 
@@ -41,6 +41,7 @@ def written_files(
     records: Sequence[Record], before: Mapping[str, Identity], after: Tree, started_ns: int, of_others: Collection[str]
 ) -> dict[str, Identity]:
     """The binaries that the command built: those that a record names, and those that changed in its folders."""
+    unpacked = outputs.unpacked_folders(after)
     written = {}
     for record in records:
         for path in record.outputs if not record.is_probe and not record.status else ():
@@ -53,7 +54,8 @@ def written_files(
         if path in written or path in of_others or identity == before.get(path):
             continue
         entry = ledger.get(path, identity)
-        is_unpacked = identity.mtime_ns < started_ns - _CLOCKS_DIFFER_BY or re.search(_FETCHED, path)
+        is_fetched = re.search(_FETCHED, path) or (path.startswith(unpacked) and not path.endswith(".o"))
+        is_unpacked = identity.mtime_ns < started_ns - _CLOCKS_DIFFER_BY or is_fetched
         if not is_unpacked and not (entry and entry.settings) and _may_be_a_result(path, keeps_intermediates):
             changed[path] = identity
     shipped = git.tracked([path for path in changed if path not in before]) | _copies(changed, before, after, ledger)

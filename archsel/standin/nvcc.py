@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Collection, Sequence
 from typing import NoReturn
@@ -20,6 +21,8 @@ from .setting import INSIDE_VARIABLE, ROOT_VARIABLE, Context, in_force
 
 _FIRST_WITH_FORMS = 90  # no earlier capability has an `a` or `f` target
 _DEFAULT_OF_CUDA_12 = Arch(52)
+_WARNING_OF_PTXAS = r"ptxas error *: .*(?:will be ignored|are spilled|Local memory used)"
+_QUIET_PTXAS = ("-Xptxas=--disable-warnings",)
 
 
 class NvccJob(Job):
@@ -99,6 +102,12 @@ class NvccJob(Job):
         change = changes_for(self.asked, [ptx(_DEFAULT_OF_CUDA_12)], setting.wanted, setting.toolkit)[0]
         return None if change in self.changes else change
 
+    def _is_warned_of_a_new_target(self, messages: str) -> bool:
+        """Whether ptxas failed on a warning, for machine code that the project would have left to the driver."""
+        own = {target.arch for target in self.asked.targets(self.setting.toolkit) if not target.is_ptx}
+        is_new = any(target.arch not in own for target in self.change.targets if not target.is_ptx)
+        return is_new and _QUIET_PTXAS[0] not in self.words and bool(re.search(_WARNING_OF_PTXAS, messages))
+
     def _fall_back(self, failed: relay.Attempt) -> bool:
         from ..failures.causes import ran_out_of_disk, ran_out_of_memory, unsynchronised_warp_function
         from ..failures.repair import Repair
@@ -109,6 +118,11 @@ class NvccJob(Job):
             self.repairs.append(Repair(trouble, "use the _sync forms"))
             self.changes.append(plain)
             self.apply(plain)
+            return True
+        if self._is_warned_of_a_new_target(failure.messages):
+            trouble = "ptxas warns of this GPU, which the project did not build for, and warnings are errors"
+            self.repairs.append(Repair(trouble, "build for that GPU too", _QUIET_PTXAS))
+            self.words += _QUIET_PTXAS
             return True
         later = self.changes[self.changes.index(self.change) + 1 :]
         if not later or self.asked.is_probe(self.folder) or ran_out_of_memory(failure) or ran_out_of_disk(failure):

@@ -193,11 +193,20 @@ def survives_a_sync(env, gpu="H100"):
 @pytest.mark.parametrize("env", ["uv"], indirect=True)
 def test_a_cure_outlasts_uv_sync(env, monkeypatch):
     publish_extension("torchaudio", {"2.8.0": "torch", "2.11.0": "torch"})
-    uv_project(env, monkeypatch, ["torch", "torchaudio"])
+    uv_project(env, monkeypatch, ["torch", 'torchaudio>=2.11; sys_platform == "linux"'])
     assert fix_moves(env) == {"torchaudio": "2.8.0"} and survives_a_sync(env)
     declared = Path("pyproject.toml").read_text()
     env.install("torchaudio==2.11.0")
     assert fix_moves(env) == {"torchaudio": "2.8.0"} and Path("pyproject.toml").read_text() == declared
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_a_library_that_the_lock_lacks_outlasts_uv_sync(env, monkeypatch):
+    publish_torch_with_libraries()
+    module = shared("", "-l:libcudnn.so.1", "-Wl,-rpath,$ORIGIN/../nvidia")
+    publish("pypi", "ct", "1", {"ct/libct.so": module}, ["nvidia-cudnn; extra == 'cuda'"])
+    uv_project(env, monkeypatch, ["ct"])
+    assert fix_moves(env) == {"nvidia_cudnn": "1"} and survives_a_sync(env)
 
 
 @pytest.mark.parametrize("env", ["uv"], indirect=True)

@@ -536,3 +536,41 @@ def test_a_recipe_that_sets_the_options_of_address_sanitizer():
     command = "gcc -fsanitize=address m.c && ASAN_OPTIONS=detect_leaks=0 ./a.out && touch ran"
     build("A100", command, options=["--intercept"])
     assert Path("ran").exists()
+
+
+PLUGIN = "mkdir -p ops/out && nvcc -shared -Xcompiler=-fPIC ops/knn.cu -o ops/out/lib$$(echo plugin).so"
+
+
+@pytest.mark.parametrize(
+    "rule", [f"once:\n\t[ -d ops/out ] || ({PLUGIN})\n", f"once:\n\t{PLUGIN}\n\tdate > $@\n"], ids=["guard", "stamp"]
+)
+def test_a_plugin_that_the_same_command_builds_only_once(rule):
+    write("ops/knn.cu", KERNEL), write("Makefile", "all: k.o once\n" + rule + MAKEFILE)
+    build("H100", "make")
+    assert errors(build("A100", "make", expect=1)) == ["no-kernel-image"]
+
+
+def test_a_module_for_another_python_is_left_alone(monkeypatch):
+    write("Makefile", "_k.cpython-$(V).so: k.cu\n\tnvcc -shared -Xcompiler=-fPIC $< -o $@\n")
+    for gpu, version in [("H100", "310"), ("A100", "311")]:
+        monkeypatch.setenv("V", version)
+        build(gpu, "make")
+    assert held("_k.cpython-311.so") == A100
+
+
+def test_a_target_that_an_option_has_turned_off():
+    write("t.cu", APP)
+    write("CMakeLists.txt", CMAKE.format("CUDA") + "add_library(k k.cu)\nif(T)\nadd_executable(unit t.cu)\nendif()\n")
+    for gpu, switch in [("H100", "ON"), ("A100", "OFF")]:
+        build(gpu, "cmake", "-B", "b", f"-DT={switch}"), build(gpu, "cmake", "--build", "b")
+    assert held("b/libk.a") == A100
+
+
+def test_a_library_that_cmake_unpacks_and_nothing_links():
+    write("sdk/keep", ""), run("nvcc", "-shared", "-Xcompiler=-fPIC", "-arch=sm_90", "k.cu", "-o", "sdk/libother.so")
+    shutil.make_archive("sdk", "tar", base_dir="sdk"), shutil.rmtree("sdk")
+    steps = 'URL ${CMAKE_SOURCE_DIR}/sdk.tar CONFIGURE_COMMAND "" BUILD_COMMAND "" INSTALL_COMMAND ""'
+    fetching = f"include(ExternalProject)\nExternalProject_Add(s {steps})\n"
+    write("CMakeLists.txt", CMAKE.format("CUDA") + "add_library(k k.cu)\n" + fetching)
+    build("A100", "cmake -B b && cmake --build b")
+    assert held("b/libk.a") == A100 and list(Path("b").rglob("libother.so"))

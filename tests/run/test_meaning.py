@@ -96,3 +96,10 @@ def test_a_prebuilt_library_with_thrusts_names_for_other_targets():
     run("nvcc", *TWO.split(), "-lib", "k.cu", "-o", "libk.a")
     assert "other targets" in build("A100", f"nvcc {TWO} main.cu libk.a", expect=1)
     build("A100", f"nvcc {TWO} main.cu libk.a", options=["--spec", "8.0 9.0"])
+
+
+def test_a_warning_of_ptxas_about_a_gpu_that_the_project_left_to_its_ptx():
+    write("k.cu", "__global__ void __launch_bounds__(256, 8) k(float* x) { *x *= 2; }")
+    build("RTX 5090", "nvcc -arch=sm_80 -Werror all-warnings -c k.cu")
+    assert held("k.o") == ["compute_80", "sm_120"]
+    build("RTX 5090", "nvcc -arch=sm_120 -Werror all-warnings -c k.cu", expect=255)

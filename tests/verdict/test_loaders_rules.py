@@ -137,6 +137,13 @@ def test_code_that_runs_does_not_save_a_main_module(name, other, site):
     agrees("p", False)
 
 
+def test_a_handler_that_raises_guards_nothing(site):
+    with_torch(site)
+    start = b"import torch\ntry:\n    from . import ops\nexcept ImportError as e:\n    raise ImportError('hint') from e"
+    put(site, "p", {"p/__init__.py": start, f"p/ops{SUFFIX}": module("ops", GONE, "-lc10"), "p/k.so": kernels()})
+    agrees("p", False)
+
+
 def test_a_module_that_the_package_can_do_without(site):
     with_torch(site)
     start = b"import torch\ntry:\n    from . import extra\nexcept ImportError:\n    pass"

@@ -7,11 +7,11 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
-from ...binary.linkage import Kind, kind_of
+from ...binary.linkage import Kind, kind_of, source_stems
 from ..build import Build
 from ..ledger import Entry, Ledger
 from ..prepare.stale import OldFiles
-from ..survey import cmake, git, makefile
+from ..survey import cmake, git, makefile, outputs
 from ..survey.command import Tool
 from ..survey.tree import identity_of
 
@@ -31,7 +31,6 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
     beside = [path for path in old.identities if had_nothing_to_do and not build.survey.builds(path)]
     stamped = _behind_stamps(build, old) if builds_all else set()
     asked_for = _asked_if_there(build) if old.stale else []
-    asks_by_a_variable = any(re.search(r"\$.*\.so\b", words) for words in asked_for)
     found = []
     for path in sorted({*old.stale, *beside}):
         if path in build.written or identity_of(path) != old.identities[path]:
@@ -40,9 +39,8 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         if path in build.survey.goal_files:
             is_result = True
         elif entry and entry.command == build.key:
-            is_named = _is_a_named_product(path, build) and not _is_built_in_another_folder(path, build, old)
-            is_result = path in old.unmoved or not has_results or is_named
-            is_result = is_result or (asks_by_a_variable and _is_a_library_with_a_source(path, build))
+            is_wanted = _is_a_named_product(path, build) or _is_a_library_of_present_sources(path, build)
+            is_result = path in old.unmoved or not has_results or (is_wanted and not _is_superseded(path, build, old))
         elif builds_all and _is_among(path, asked_for) and _is_a_library_with_a_source(path, build):
             is_result = True
         elif not had_nothing_to_do:
@@ -55,17 +53,29 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
             is_result = _is_the_projects(path, entry, build)
         else:
             is_result = _is_a_named_product(path, build)
-        if is_result:
+        if is_result and not outputs.is_of_a_dropped_target(path):
             found.append(path)
     return found
 
 
-def _is_built_in_another_folder(path: str, build: Build, old: OldFiles) -> bool:
-    """Whether a file of its name is made in a folder with no build file of its own, as with one for each GPU."""
-    name = os.path.basename(path)
-    twins = (other for other in (*build.written, *old.current) if os.path.basename(other) == name)
+def _is_a_library_of_present_sources(path: str, build: Build) -> bool:
+    """Whether it is one that the project can still build. No link would show it to be old, if it is loaded by name."""
+    if kind_of(path) != Kind.LIBRARY:
+        return False
+    return any(map(build.survey.has_source_of, (path, *source_stems(path))))
+
+
+def _is_superseded(path: str, build: Build, old: OldFiles) -> bool:
+    """Whether the command now makes it under another version, or in another output folder, as with one for each GPU."""
+    folder, name = os.path.split(path)
     with_build_files = set(map(os.path.dirname, build.survey.texts))
-    return any(with_build_files.isdisjoint(map(os.path.dirname, (path, twin))) for twin in twins)
+    for other in (*build.written, *old.current):
+        other_folder, other_name = os.path.split(other)
+        is_alike = ".so" in name and ".so" in other_name and name.partition(".")[0] == other_name.partition(".")[0]
+        is_in_its_place = other_folder == folder or with_build_files.isdisjoint((folder, other_folder))
+        if (is_alike or other_name == name) and is_in_its_place:
+            return True
+    return False
 
 
 def _is_the_projects(path: str, entry: Entry | None, build: Build) -> bool:
