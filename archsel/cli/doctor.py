@@ -76,17 +76,19 @@ def _fixed(report: DoctorReport, again: Callable[[], DoctorReport], yes: bool, d
     troubles: list[Diagnostic] = []
     for _ in range(MOST_ROUNDS):
         steps = [step for step in steps_for(report) if step not in done]
+        ready = [step for step in steps if download or not step.fetches_a_toolkit]
         if not steps or troubles:
             break
-        if not download and any(step.fetches_a_toolkit for step in steps):
+        if not ready:
             remedy = Remedy.of("let archsel fetch one", same_command("--download"))
             message = f"nothing {'more ' * bool(done)}was changed: no toolkit here fits the rebuild"
             return report.adding([note("no-nvcc", message, remedy)])
-        if not _is_agreed(steps, report, yes):
+        if not _is_agreed(ready, report, yes):
             break
-        report, troubles = guarded(steps, report, again, download, say)
-        done += steps
-    return report.adding(troubles)
+        report, troubles = guarded(ready, report, again, download, say)
+        done += ready
+    # A rebuild's own verdict may have failed on another package, which a later step has cured.
+    return report.adding(each for each in troubles if not report or each.severity == "error")
 
 
 def _is_agreed(steps: Sequence[Step], report: DoctorReport, yes: bool) -> bool:

@@ -56,7 +56,7 @@ def _package_cure(judged: Judged, outcome: Outcome, machine: Machine, patient: P
 def _load_cure(judged: Judged, fault: Fault, machine: Machine, patient: Patient) -> Remedy | None:
     """Where building it again is not the cure."""
     if not any(module.links_torch for module in judged.modules):
-        if judged.package.source or rebuild.is_in_place(judged.package) or not fault.parts or fault.found:
+        if judged.package.source or rebuild.in_place_folder(judged) or not fault.parts or fault.found:
             return None
         return Remedy(f"put the folder of {fault.lack} in LD_LIBRARY_PATH, or install its release for your CUDA")
     if not patient.torch:

@@ -12,7 +12,7 @@ from .. import shell
 from ..diagnostics import ArchselError, Diagnostic, Remedy, failure, first_remedy, warning
 from ..process import children
 from ..pyenv.packages import packages
-from ..pyenv.records import Package
+from ..pyenv.records import Package, normal
 from ..selection.machines import this_machine
 from ..spec.gpus import Machines
 from .backup import Backup
@@ -82,11 +82,12 @@ def guarded(
         backups = [Backup(package, Path(folder, str(index))) for index, package in rebuilt]
         troubles = list(carry_out(steps, download, say))
         after = again()
-        with_code = {package.name for package in after.packages}
-        lost = [backup for backup in backups if backup.package.name not in with_code]
+        with_code = {normal(package.name) for package in after.packages}
+        lost = [backup for backup in backups if normal(backup.package.name) not in with_code]
         for backup in lost:
             name = backup.package.name
-            backup.restore(next((each for each in packages(after._environment)[0] if each.name == name), None))
+            installed = packages(after._environment)[0]
+            backup.restore(next((each for each in installed if normal(each.name) == normal(name)), None))
             message = f"{name} was rebuilt with no GPU code, so its old files were put back"
             troubles.append(failure("no-gpu-code", message, "see which of its settings turns CUDA on, and set that"))
     return (again() if lost else after), troubles

@@ -22,6 +22,12 @@ def lasting(
     undone = [pin for pin in own if not any(allows(pin, version) for version in project.versions_of(pin.name))]
     if not undone:
         return remedy
+    torch = next((package for package in installed if package.is_torch), None)
+    has_drifted = torch and project.versions_of("torch") and torch.version not in project.versions_of("torch")
+    if has_drifted and all(pin.name != "torch" for pin in undone):
+        return Remedy.of(
+            f"{torch} is not the locked one, so go back to the lock", ["uv", "sync", *project.option, "--inexact"]
+        )
     if overridden := next((pin for pin in undone if project.overrides(pin.name)), None):
         return Remedy(f"{remedy.sentence}: the project's override-dependencies must allow {overridden}")
     adding = _adding(undone, project)

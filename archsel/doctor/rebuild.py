@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from ..cuda.machines import Machine
 from ..cuda.targets import Pair, dotted, version_text
 from ..diagnostics import ArchselError, Remedy
 from ..host import environment
+from ..host.folders import nearest_with
 from ..plan import choice
 from ..plan.choice import Needs
 from ..plan.formats import FORMATS, spec_text
@@ -46,12 +48,12 @@ def ways(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) ->
     if lowest > machine.capability:
         sentence += f" (its code may need {dotted(lowest)} or newer, and then nothing cures it)"
     found = installer(patient.environment)
-    if found and is_in_place(package):
-        return (_Rebuilding(patient, found, package, links_torch, torch).in_place(sentence),)
+    if found and (folder := in_place_folder(judged)):
+        return (_Rebuilding(patient, found, judged, torch).in_place(sentence, folder),)
     hindrance = "conda installed it, so look there first" if package.by_conda else patient.hindrance(package)
     if hindrance or not found:
         return (Remedy(f"{sentence}; {hindrance}"),)
-    rebuilding = _Rebuilding(patient, found, package, links_torch, torch)
+    rebuilding = _Rebuilding(patient, found, judged, torch)
     first = Remedy(f"{sentence}; its install does not record a source that is still there")
     if patient.project and patient.project.builds(package.name):
         return (rebuilding.by_syncing(sentence, package, patient.project),)
@@ -63,9 +65,24 @@ def ways(judged: Judged, machine: Machine, patient: Patient, lowest: int = 0) ->
     return first, rebuilding.remedy(f"{lead}build its repository's newest commit", [f"git+{package.repository}"])
 
 
-def is_in_place(package: Package) -> bool:
-    """Whether the setup.py of the working folder built it there."""
-    return not package.version and package.site == Path.cwd() and os.path.isfile("setup.py")
+def in_place_folder(judged: Judged) -> str:
+    """The folder of the setup.py that built it in place: in the working folder, or for `setup.py develop`; else empty.
+
+    A current pip would replace such a develop install by another kind, which takes that folder off the path.
+    """
+    package = judged.package
+    is_developed = package.source and not package.record
+    if not package.site or not (is_developed or (not package.version and package.site == Path.cwd())):
+        return ""
+    folder = nearest_with(os.path.dirname(judged.modules[0].path), "setup.py")
+    return folder if folder and Path(folder).is_relative_to(package.site) else ""
+
+
+def _is_built_with_the_environments_tools(package: Package, patient: Patient) -> bool:
+    """Whether its folder declares no build requirements, so that its setup.py may import what is installed here."""
+    folder = package.source[-1] if package.source else ""
+    is_bare = os.path.isfile(f"{folder}/setup.py") and not os.path.exists(f"{folder}/pyproject.toml")
+    return bool(folder) and is_bare and not lacking_build_tools(patient.environment)
 
 
 def _recorded_source(package: Package) -> list[str]:
@@ -79,19 +96,19 @@ def _recorded_source(package: Package) -> list[str]:
 
 
 class _Rebuilding:
-    def __init__(
-        self, patient: Patient, found: Installer, package: Package, links_torch: bool, torch: Pair | None
-    ) -> None:
+    def __init__(self, patient: Patient, found: Installer, judged: Judged, torch: Pair | None) -> None:
+        package, links_torch = judged.package, any(module.links_torch for module in judged.modules)
         is_ggmls = any(os.path.basename(file).startswith("libggml-cuda") for file in package.files)
         switches = f"{os.environ.get('CMAKE_ARGS', '')} -DGGML_CUDA=on".strip()  # its default is the CPU alone
         self._switches = {"CMAKE_ARGS": switches} if is_ggmls else {}
         self._python = str(patient.environment.python)
         self._machines = _usable(patient.machines) or list(patient.machines)
         self._needs = Needs(torch=torch).serving(self._machines)
-        tools = lacking_build_tools(patient.environment) if links_torch or is_in_place(package) else []
+        tools = lacking_build_tools(patient.environment) if links_torch or in_place_folder(judged) else []
         self._first = found.commands(*tools) if tools else found.first
         # An isolated build's tools are deleted after it, and the next import would still call them.
         is_isolated = not links_torch and not package.builds_on_import
+        is_isolated = is_isolated and not _is_built_with_the_environments_tools(package, patient)
         self._install = [*found.install, *_FROM_SOURCE, *([] if is_isolated else ["--no-build-isolation"])]
 
     def remedy(self, sentence: str, what: Sequence[str]) -> Remedy:
@@ -104,8 +121,11 @@ class _Rebuilding:
         sync += ["--only-install-package", package.name, "--reinstall-package", package.name]
         return self._running(sentence, sync)
 
-    def in_place(self, sentence: str) -> Remedy:
-        return self._running(sentence, [self._python, "setup.py", "build_ext", "--inplace"])
+    def in_place(self, sentence: str, folder: str) -> Remedy:
+        building = [self._python, "setup.py", "build_ext", "--inplace"]
+        if folder != os.getcwd():
+            building = ["sh", "-c", f"cd {shlex.quote(folder)} && {shlex.join(building)}"]
+        return self._running(sentence, building)
 
     def _running(self, sentence: str, install: Sequence[str]) -> Remedy:
         if sys.platform == "win32":

@@ -57,7 +57,10 @@ def matching_release(package: Package, patient: Patient) -> Remedy | None:
         return None
     for requirement in requirements_of(torch, with_extras=False):
         other = installed_for(requirement, patient.packages)
-        if other and not allows(requirement, other.version):
+        applies = not requirement.marker or requirement.marker.evaluate(
+            {"python_version": patient.environment.version or "3"}
+        )
+        if other and applies and not allows(requirement, other.version):
             return None
     pins = [f"{package.name}!={package.version}", f"torch=={torch.version}"]
     sentence = f"install the release that goes with {torch}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -25,9 +26,15 @@ def packages(environment: Environment) -> tuple[list[Package], list[Diagnostic]]
         except (OSError, ValueError, csv.Error, KeyError, TypeError) as error:
             why = getattr(error, "strerror", None) or error
             notes.append(warning("unread-file", f"the record {record} is broken ({why})", "reinstall that package"))
+    found.sort(key=_depth_of_its_folder, reverse=True)  # a project inside another keeps its own files
     found.sort(key=lambda package: package.by_conda and package.site is not None)  # conda's own records know better
     found += [package for site in environment.sites for package in _by_folder(site)]
     return list(_imported(found, environment)), notes
+
+
+def _depth_of_its_folder(package: Package) -> float:
+    """For an editable install. Any other lists its own files, and so comes first."""
+    return package.source[1].count(os.sep) if package.source and package.source[0] == "-e" else math.inf
 
 
 def _records(environment: Environment) -> Iterator[Path]:

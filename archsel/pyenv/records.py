@@ -189,12 +189,15 @@ def walk(top: str, passed_over: Collection[str]) -> Iterator[str]:
         is_cmakes = "cmake-build-" in os.path.basename(folder) or any(each.name == "CMakeCache.txt" for each in found)
         if is_cmakes and "build" in passed_over and folder != top:
             continue
+        names = {entry.name for entry in found}
+        is_a_project = "__init__.py" not in names and not names.isdisjoint(("setup.py", "pyproject.toml"))
+        is_vendored = is_a_project and "build" in passed_over and folder != top  # its packages are not on the path
         for entry in found:
             if not entry.is_dir(follow_symlinks=False):
                 if not entry.name.endswith((".py", ".h")) and LOADABLE.search(entry.name):
                     yield entry.path
-            elif entry.name not in passed_over and not entry.name.startswith(_NEVER) and len(waiting) < MOST_FOLDERS:
-                waiting.append(entry.path)
+            elif entry.name not in passed_over and not entry.name.startswith(_NEVER) and not is_vendored:
+                waiting += [entry.path] if len(waiting) < MOST_FOLDERS else []
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:

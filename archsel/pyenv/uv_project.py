@@ -34,7 +34,8 @@ class UvProject(NamedTuple):
     def builds(self, name: str) -> bool:
         """Whether it has locked this package from a folder, an archive or a repository, and not from an index."""
         entries = (each for each in self.locked if each.get("name") == normal(name))
-        return any(not toml.value(each, "source", "registry") for each in entries)
+        sources = (source for each in entries for source in toml.tables(each, "source"))
+        return any("registry" not in source and ".whl" not in str(source) for source in sources)
 
     def overrides(self, name: str) -> bool:
         return bool(_declaring(self.settings.get("override-dependencies"), name))

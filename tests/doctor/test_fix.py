@@ -282,6 +282,33 @@ def test_an_extension_in_this_folder_is_built_in_place(env):
     assert "sm_90" in dumped(next(Path().glob("kern*.so")))
 
 
+@pytest.mark.parametrize("env", ["pip"], indirect=True)
+def test_a_develop_install_stays_one(env):
+    project()
+    write("project/setup.py", SETUP.format(version="1").replace("not os.path.exists(path)", "True"))
+    env.install("--upgrade", "setuptools")
+    run(os.path.abspath("env/bin/python"), "setup.py", "egg_info", "build_ext", "--inplace", cwd="project")
+    write(env.site / "easy-install.pth", os.path.abspath("project"))
+    assert fix_moves(env) == {} and "sm_90" in dumped(next(Path("project").glob("kern*.so")))
+
+
+@pytest.mark.parametrize("env", ["pip"], indirect=True)
+def test_a_rebuild_that_spells_the_name_anew_is_kept(env):
+    env.install(project())
+    (metadata,) = env.site.glob("kern-*/METADATA")
+    metadata.write_text(metadata.read_text().replace("Name: kern", "Name: Kern"))
+    assert fix_moves(env) == {}
+
+
+@pytest.mark.parametrize("env", ["uv"], indirect=True)
+def test_a_torch_that_has_left_the_lock_goes_back(env, monkeypatch):
+    publish_extension("torchaudio", {"2.8.0": "torch"})
+    publish("pypi", "torch", "2.9.0", torch_files("2.9.0", "12.8", libc10=shared("")))
+    uv_project(env, monkeypatch, ["torch==2.8.0", "torchaudio"])
+    env.install("torch==2.9.0")
+    assert fix_moves(env) == {"torch": "2.8.0"}
+
+
 def test_a_package_from_the_index_keeps_its_version(env):
     for version in ("0.9", "1.0", "1.1"):
         project(version, f"kern-{version}")

@@ -68,3 +68,13 @@ def test_an_editable_install_is_not_hidden_by_its_own_source_or_judged_by_its_bu
     write(info / "direct_url.json", json.dumps({"url": Path.cwd().as_uri(), "dir_info": {"editable": True}}))
     write("fast/__init__.py", ""), write("cmake-debug/CMakeCache.txt", ""), built(f"cmake-debug/_C{SUFFIX}", 200)
     assert codes(examined()) == []
+
+
+@pytest.mark.parametrize("module", [f"fast{SUFFIX}", f"fast/_C{SUFFIX}"])
+def test_a_project_inside_an_editable_one_keeps_its_own_files(module):
+    site = venv(".venv")
+    write("vendor/fast/setup.py", ""), built(f"vendor/fast/{module}", 200)
+    for name, folder in [("app", Path.cwd()), ("fast", Path("vendor/fast").absolute())]:
+        info = put(site, name, {f"{name}.pth": str(folder).encode()})
+        write(info / "direct_url.json", json.dumps({"url": folder.as_uri(), "dir_info": {"editable": True}}))
+    assert [package.name for package in examined().packages] == ["fast"]
