@@ -191,7 +191,7 @@ def walk(top: str, passed_over: Collection[str]) -> Iterator[str]:
             continue
         names = {entry.name for entry in found}
         is_a_project = "__init__.py" not in names and not names.isdisjoint(("setup.py", "pyproject.toml"))
-        is_vendored = is_a_project and "build" in passed_over and folder != top  # its packages are not on the path
+        is_vendored = is_a_project and bool(passed_over) and folder != top  # its packages are not on the path
         for entry in found:
             if not entry.is_dir(follow_symlinks=False):
                 if not entry.name.endswith((".py", ".h")) and LOADABLE.search(entry.name):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from .prepare.goal import Goal
 from .request import Request
 from .survey.project import Survey
 from .survey.tree import Identity, Tree
+
+_CHANGES_NO_RESULT = r" (?:(?:-j|--jobs|--parallel)[ =]?[0-9]*|-[skqv]|--quiet|--verbose|VERBOSE=1)(?= |$)"
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Build:
     @cached_property
     def key(self) -> str:
         """Tells this command from others in the same folders."""
-        return key_of(self.survey.folder, list(self.request.command))
+        return key_of(self.survey.folder, re.sub(_CHANGES_NO_RESULT, "", " ".join(self.request.command)))
 
     @cached_property
     def makers(self) -> dict[str, Record]:

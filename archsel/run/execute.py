@@ -41,6 +41,7 @@ def written_files(
     records: Sequence[Record], before: Mapping[str, Identity], after: Tree, started_ns: int, of_others: Collection[str]
 ) -> dict[str, Identity]:
     """The binaries that the command built: those that a record names, and those that changed in its folders."""
+    cuda_stems = {os.path.basename(source).partition(".")[0] for source in after.cuda_sources}
     unpacked = outputs.unpacked_folders(after)
     written = {}
     for record in records:
@@ -56,7 +57,14 @@ def written_files(
         entry = ledger.get(path, identity)
         is_fetched = re.search(_FETCHED, path) or (path.startswith(unpacked) and not path.endswith(".o"))
         is_unpacked = identity.mtime_ns < started_ns - _CLOCKS_DIFFER_BY or is_fetched
-        if not is_unpacked and not (entry and entry.settings) and _may_be_a_result(path, keeps_intermediates):
+        # A program may write PTX for itself, as Triton does.
+        is_stray = path.endswith(".ptx") and os.path.basename(path).partition(".")[0] not in cuda_stems
+        if (
+            not is_unpacked
+            and not is_stray
+            and not (entry and entry.settings)
+            and _may_be_a_result(path, keeps_intermediates)
+        ):
             changed[path] = identity
     shipped = git.tracked([path for path in changed if path not in before]) | _copies(changed, before, after, ledger)
     return written | {path: identity for path, identity in changed.items() if path not in shipped}
@@ -88,7 +96,7 @@ def _is_a_bare_script(program: str) -> bool:
 def _may_be_a_result(path: str, keeps_intermediates: bool) -> bool:
     """Not a library that was fetched, nor an image that `nvcc --keep` left."""
     name, kind = os.path.basename(path), kind_of(path)
-    if is_nvidias(name) or is_torchs(name) or name.endswith(".ptx"):
+    if is_nvidias(name) or is_torchs(name):
         return False
     return kind is not None and not (keeps_intermediates and kind == Kind.IMAGE)
 

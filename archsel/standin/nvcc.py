@@ -20,7 +20,8 @@ from .job import Job
 from .setting import INSIDE_VARIABLE, ROOT_VARIABLE, Context, in_force
 
 _FIRST_WITH_FORMS = 90  # no earlier capability has an `a` or `f` target
-_DEFAULT_OF_CUDA_12 = Arch(52)
+_DEFAULT_OF_CUDA_12, _DEFAULT_OF_CUDA_13 = Arch(52), Arch(75)
+_REFUSES_THE_TARGET = r"#error|not supported on \.target|cannot be compiled for architecture"
 _WARNING_OF_PTXAS = r"ptxas error *: .*(?:will be ignored|are spilled|Local memory used)"
 _QUIET_PTXAS = ("-Xptxas=--disable-warnings",)
 
@@ -95,12 +96,18 @@ class NvccJob(Job):
         return changes_for(call, [], setting.wanted.with_forms(forms, setting.toolkit), setting.toolkit)
 
     def _as_with_no_target(self) -> Change | None:
-        """For a call that names no target, the change that keeps CUDA 12's default; None if that has been tried."""
+        """For a call that names no target, the change that keeps nvcc's default; None if that has been tried."""
         setting = self.setting
-        if self.asked.has(*TARGET_FLAGS) or _DEFAULT_OF_CUDA_12 not in setting.toolkit.archs:
+        default = _DEFAULT_OF_CUDA_12 if setting.toolkit.release < (13, 0) else _DEFAULT_OF_CUDA_13
+        if self.asked.has(*TARGET_FLAGS) or default not in setting.toolkit.archs:
             return None
-        change = changes_for(self.asked, [ptx(_DEFAULT_OF_CUDA_12)], setting.wanted, setting.toolkit)[0]
+        change = changes_for(self.asked, [ptx(default)], setting.wanted, setting.toolkit)[0]
         return None if change in self.changes else change
+
+    def _compiles_with(self, change: Change) -> bool:
+        """Try a change aside. If it fails too, the first failure is the one to show and explain."""
+        words = [*change.added, *self.remover(change.removed).from_words(self._with_wrappers())]
+        return not relay.run([self.compiler, *words], holds_errors=True, holds_output=True).status
 
     def _is_warned_of_a_new_target(self, messages: str) -> bool:
         """Whether ptxas failed on a warning, for machine code that the project would have left to the driver."""
@@ -113,9 +120,17 @@ class NvccJob(Job):
         from ..failures.repair import Repair
 
         failure = self.failure(failed)
-        if unsynchronised_warp_function(failure) and (plain := self._as_with_no_target()):
+        is_old = self.setting.toolkit.release < (13, 0) and unsynchronised_warp_function(failure)
+        if is_old and (plain := self._as_with_no_target()):
             trouble = "its warp functions lack _sync, so it was compiled as nvcc's default architecture"
             self.repairs.append(Repair(trouble, "use the _sync forms"))
+            self.changes.append(plain)
+            self.apply(plain)
+            return True
+        is_refused = re.search(_REFUSES_THE_TARGET, failure.messages) and not self.asked.is_probe(self.folder)
+        if is_refused and (plain := self._as_with_no_target()) and self._compiles_with(plain):
+            trouble = "it does not compile for the GPU's own architecture, so nvcc's default was used"
+            self.repairs.append(Repair(trouble, "give it code for that architecture"))
             self.changes.append(plain)
             self.apply(plain)
             return True

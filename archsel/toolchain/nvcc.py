@@ -59,7 +59,13 @@ def every() -> Iterator[Found]:
 
 
 def _settings() -> list[tuple[str, str]]:
-    return [(name, os.environ.get(name, "")) for name in VARIABLES]
+    values = ((name, os.environ.get(name, "")) for name in VARIABLES)
+    return [(name, value) for name, value in values if name != "CUDACXX" or not names_clang(value)]
+
+
+def names_clang(command: str) -> bool:
+    """Whether this value of a variable starts clang, which compiles CUDA too, and takes other flags than nvcc."""
+    return os.path.basename(command.strip().partition(" ")[0]).startswith("clang")
 
 
 def _at(setting: str, value: str) -> str | None:

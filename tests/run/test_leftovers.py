@@ -574,3 +574,25 @@ def test_a_library_that_cmake_unpacks_and_nothing_links():
     write("CMakeLists.txt", CMAKE.format("CUDA") + "add_library(k k.cu)\n" + fetching)
     build("A100", "cmake -B b && cmake --build b")
     assert held("b/libk.a") == A100 and list(Path("b").rglob("libother.so"))
+
+
+def test_more_jobs_make_no_other_command():
+    write("ops/knn.cu", KERNEL)
+    write("Makefile", f"gpu: k.o once\nonce:\n\t[ -d ops/out ] || ({PLUGIN})\n" + MAKEFILE)
+    build("H100", "make", "gpu")
+    assert errors(build("A100", "make", "-j2", "gpu", expect=1)) == ["no-kernel-image"]
+
+
+def test_a_script_that_keeps_a_plain_builds_library():
+    write("app.cu", APP)
+    write("go.sh", "[ -f libk.so ] || nvcc -arch=sm_90 -shared -Xcompiler=-fPIC k.cu -o libk.so\nnvcc app.cu\n")
+    run("sh", "go.sh")
+    assert errors(build("A100", "sh", "go.sh", expect=1)) == ["no-kernel-image"]
+
+
+def test_ptx_that_another_compiler_wrote():
+    run("nvcc", "-arch=sm_90", "-ptx", "k.cu", "-o", "made.txt")
+    write(
+        "Makefile", "CUDACXX ?= clang-of-its-own\nall:\n\ttest $(CUDACXX) = clang-of-its-own\n\tcat made.txt > k.ptx\n"
+    )
+    assert errors(build("A100", "make", expect=1)) == ["no-kernel-image"]

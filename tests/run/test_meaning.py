@@ -103,3 +103,14 @@ def test_a_warning_of_ptxas_about_a_gpu_that_the_project_left_to_its_ptx():
     build("RTX 5090", "nvcc -arch=sm_80 -Werror all-warnings -c k.cu")
     assert held("k.o") == ["compute_80", "sm_120"]
     build("RTX 5090", "nvcc -arch=sm_120 -Werror all-warnings -c k.cu", expect=255)
+
+
+def test_a_source_with_no_target_that_refuses_the_gpus_own():
+    write("k.cu", "#if __CUDA_ARCH__ > 900\n#error unknown\n#endif\n__global__ void k() {}")
+    assert "nvcc's default was used" in build("RTX 5090", "nvcc -c k.cu")
+    assert held("k.o") == ["compute_75", "sm_120"]
+
+
+def test_an_error_that_another_architecture_brings_is_not_the_projects_mistake():
+    write("k.cu", "#if __CUDA_ARCH__ != 750\n__device__ void f() {}\n#endif\n__global__ void k() { f(); }")
+    assert "error[unknown-cause]" in build("T4", "nvcc -arch=sm_80 -c k.cu", expect=1)

@@ -57,7 +57,18 @@ class FailedCall(NamedTuple):
             return paths.is_of_a_library(os.path.join(self.record.folder, path), self.record.root)
 
         is_judged = not self.record.is_probe and not self.failure.missing_header
-        return causes.own_mistake(self.failure, is_of_a_library) if is_judged else None
+        error = causes.own_mistake(self.failure, is_of_a_library) if is_judged else None
+        return None if error and self._may_be_due_to_its_target else error
+
+    @property
+    def _may_be_due_to_its_target(self) -> bool:
+        """Whether it got another __CUDA_ARCH__ than it asked for, in a project that tests that macro."""
+        asked, given = ({target.virtual for target in each} for each in (self.record.before, self.record.after))
+        if not asked or given <= asked:
+            return False
+        tree = self.build.survey.source_tree
+        texts = buildfiles.read_some([*self.record.sources, *tree.cuda_sources, *tree.other_sources])
+        return any("__CUDA_ARCH__" in text for text in texts.values())
 
     def place(self, error: Error) -> Place:
         return Place(self.build.survey.shown(os.path.join(self.record.folder, error.file)), error.line)
@@ -163,7 +174,7 @@ def thrust_of_other_targets(call: FailedCall) -> Iterator[Diagnostic]:
     """Thrust's and CUB's namespaces name the architectures of the compile, so both sides of a call need the same."""
     if re.search(_NAMESPACE_OF_TARGETS, "\n".join(call.failure.undefined_symbols)):
         message = "a function that takes Thrust's or CUB's types is missing, or was compiled for other targets"
-        help = "build the library that has it under the same `archsel run`, or pass its targets as --spec"
+        help = "give all files the same -arch; build a prebuilt library under `archsel run` too, or name its --spec"
         yield failure("compile-failed", message, help)
 
 

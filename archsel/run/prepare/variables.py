@@ -9,6 +9,7 @@ from pathlib import Path
 from ...cuda import coverage, pytorch
 from ...cuda.targets import Arch, Target, Toolkit, machine_code, ptx
 from ...plan.formats import FORMATS, spec_text, with_machine_code
+from ...toolchain.nvcc import names_clang
 from ..survey import cmake
 
 OF_THE_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
@@ -22,7 +23,8 @@ def finding(root: Path) -> dict[str, str]:
     """Every way that builds look for nvcc, but PATH."""
     variables = dict.fromkeys(OF_THE_TOOLKIT, str(root)) | {"CUDA_BIN_PATH": str(root / "bin")}
     for name in (*OF_NVCC, *filter(os.environ.get, ["PYTORCH_NVCC"])):
-        variables[name] = with_compiler(os.environ.get(name, ""), str(root / "bin" / "nvcc"))
+        if not names_clang(os.environ.get(name, "")):
+            variables[name] = with_compiler(os.environ.get(name, ""), str(root / "bin" / "nvcc"))
     return variables
 
 
@@ -38,7 +40,8 @@ def sparing_defaults(variables: Mapping[str, str], defaults: Mapping[str, str]) 
 def hides_default(name: str, default: str) -> bool:
     has_more = name in _SEARCH_PATHS or (name in OF_NVCC and " " in default)
     is_a_name = name in OF_NVCC and default == "nvcc"  # as for $(CUDA_HOME)/bin/$(NVCC); PATH has the stand-in
-    return bool(default) and (has_more or is_a_name) and name not in os.environ
+    is_clang = name in OF_NVCC and names_clang(default)
+    return bool(default) and (has_more or is_a_name or is_clang) and name not in os.environ
 
 
 def appended(path: str | Path, *names: str) -> dict[str, str]:

@@ -41,7 +41,7 @@ def results_left_over(build: Build, old: OldFiles, ledger: Ledger) -> list[str]:
         elif entry and entry.command == build.key:
             is_wanted = _is_a_named_product(path, build) or _is_a_library_of_present_sources(path, build)
             is_result = path in old.unmoved or not has_results or (is_wanted and not _is_superseded(path, build, old))
-        elif builds_all and _is_among(path, asked_for) and _is_a_library_with_a_source(path, build):
+        elif (builds_all or build.calls) and _is_among(path, asked_for) and _is_a_library_with_a_source(path, build):
             is_result = True
         elif not had_nothing_to_do:
             is_skipped = may_have_skipped and _is_the_projects(path, entry, build)
