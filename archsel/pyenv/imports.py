@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,8 @@ def has_a_fallback(module: Path, site: Path) -> bool:
 def is_imported_with(module: Path, top: Path) -> bool:
     """Whether importing the top package imports this module, by statements whose failure nothing catches."""
     wanted = (*module.parent.relative_to(top.parent).parts, module.name.partition(".")[0])
+    if not _is_mentioned(wanted[-1], top):  # which is much quicker to tell
+        return False
     names: list[tuple[str, ...]] = [(top.name,)]
     for name in names:
         for imported in _plain_imports(top.parent, name):
@@ -32,6 +35,14 @@ def is_imported_with(module: Path, top: Path) -> bool:
             names += [start for start in starts if start[0] == top.name and start not in names]
         if wanted in names:
             return True
+    return False
+
+
+def _is_mentioned(name: str, top: Path) -> bool:
+    for file in top.rglob("*.py"):
+        with suppress(OSError):
+            if os.fsencode(name) in file.read_bytes():
+                return True
     return False
 
 

@@ -35,6 +35,7 @@ class Loader:
         self._symbols = cache(symbols_of)
         self._preloading = Preloading(packages, self._imported)
         self._imports: dict[int, Process] = {}
+        self._bound: set[str] = set()  # the files that torch loads, and whose symbols have all been found
 
     def needed_libraries(self, path: str) -> list[str]:
         dynamic = self._files.dynamic(path)
@@ -94,7 +95,7 @@ class Loader:
         names = (name for file in seen for name, found in process.needs[file].items() if found)
         parts = {part_of(name): process.named(name) or "" for name in names if is_of_cuda(name)}
         is_module = self.is_python_module(loaded[0])
-        for file in answerable:
+        for file in (each for each in answerable if each not in self._bound):
             is_extension = self.links_torch(file) and file not in self._torchs_files
             if is_extension:
                 needed = faults.needs_of_an_extension(self._symbols(file).needed, is_whole)
@@ -103,11 +104,14 @@ class Loader:
                 needed = faults.needs_of_cuda(self._symbols(file).needed, parts, wants_all=is_module and is_whole)
             else:
                 continue
+            own = filter(None, process.needs[file].values())  # which give most, and so shorten the search
             # Of two libraries with one name, a process has only the first.
             shared = self._preloading.shared_with(package, is_module)
             others = (other for other in shared if not process.named(os.path.basename(other)))
-            if lacking := self._not_given(needed, chain(seen, others)):
+            if lacking := self._not_given(needed, chain(own, seen, others)):
                 return faults.of_symbols(lacking, file, parts, self._c10, has_gpu_code)
+            if package.is_torch and is_whole and file in self._with_torch.needs:
+                self._bound.add(file)
         return None
 
     def _not_given(self, needed: Needed, files: Iterable[str]) -> Needed:

@@ -46,7 +46,7 @@ class Preloading:
         if not candidates and not is_of_cuda(name):
             return
         for helper in self._helpers(package):
-            if self.habits(helper).loads_nvidias and is_of_cuda(name):
+            if candidates and is_of_cuda(name) and self.habits(helper).loads_nvidias:
                 yield from (file for file in candidates if f"{os.sep}nvidia{os.sep}" in file)
             own = [file for file in candidates if file in helper.files]
             if own and (self.habits(helper).loads_libraries or self.habits(package).loads_libraries):
