@@ -32,6 +32,8 @@ def _for_the_path(fault: Fault, patient: Patient) -> Remedy | None:
 
 def _for_condas(fault: Fault, patient: Patient) -> Remedy | None:
     """There is no command, since conda's solver may move any other package."""
+    if not fault.found:
+        return None
     installed = (package for package in patient.packages if package.by_conda)
     owner = next((each for each in installed if fault.found in map(os.path.realpath, each.files)), None)
     return Remedy(f"update {owner.name} with conda, which installed it") if owner else None

@@ -53,8 +53,8 @@ def top_package(file: str, site: Path | None) -> Path | None:
 def _sources(package: Package) -> Iterator[bytes]:
     """Yield what its record lists, and what lies around its compiled files, as in an editable install."""
     tops = {top for file in package.files if (top := top_package(file, package.site))}
-    if package.source and package.source[0] == "-e":  # scikit-build-core installs only the compiled files
-        project = Path(package.source[1])
+    if package.editable_folder:  # scikit-build-core installs only the compiled files
+        project = Path(package.editable_folder)
         tops |= {twin for top in tops for twin in (project / top.name, *project.glob(f"*/{glob.escape(top.name)}"))}
     around = (file for top in tops for file in top.rglob("*.py"))
     listed = (file for file in listed_files(package) if file.suffix in (".py", ".pth"))

@@ -15,18 +15,16 @@ def has_a_fallback(module: Path, site: Path) -> bool:
         return False
     name = module.name.partition(".")[0]
     guarded: list[bool] = []
-    for file in (site / module.relative_to(site).parts[0]).rglob("*.py"):
-        with suppress(OSError, SyntaxError, ValueError):
-            source = file.read_bytes()
-            if name.encode() in source:
-                guarded += _imports(ast.parse(source), name, is_guarded=False)
+    for source in _sources_naming(name, site / module.relative_to(site).parts[0]):
+        with suppress(SyntaxError, ValueError):
+            guarded += _imports(ast.parse(source), name, is_guarded=False)
     return bool(guarded) and all(guarded)
 
 
 def is_imported_with(module: Path, top: Path) -> bool:
     """Whether importing the top package imports this module, by statements whose failure nothing catches."""
     wanted = (*module.parent.relative_to(top.parent).parts, module.name.partition(".")[0])
-    if not _is_mentioned(wanted[-1], top):  # which is much quicker to tell
+    if not any(_sources_naming(wanted[-1], top)):  # which is much quicker to tell
         return False
     names: list[tuple[str, ...]] = [(top.name,)]
     for name in names:
@@ -38,12 +36,12 @@ def is_imported_with(module: Path, top: Path) -> bool:
     return False
 
 
-def _is_mentioned(name: str, top: Path) -> bool:
+def _sources_naming(name: str, top: Path) -> Iterator[bytes]:
+    """Yield the text of each Python file under this folder that holds the name."""
     for file in top.rglob("*.py"):
         with suppress(OSError):
-            if os.fsencode(name) in file.read_bytes():
-                return True
-    return False
+            if os.fsencode(name) in (source := file.read_bytes()):
+                yield source
 
 
 def _plain_imports(site: Path, name: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

@@ -34,7 +34,7 @@ def packages(environment: Environment) -> tuple[list[Package], list[Diagnostic]]
 
 def _depth_of_its_folder(package: Package) -> float:
     """For an editable install. Any other lists its own files, and so comes first."""
-    return package.source[1].count(os.sep) if package.source and package.source[0] == "-e" else math.inf
+    return package.editable_folder.count(os.sep) if package.editable_folder else math.inf
 
 
 def _records(environment: Environment) -> Iterator[Path]:

@@ -43,6 +43,11 @@ class Package(NamedTuple):
         return self.name in ("torch", "pytorch", "libtorch")
 
     @property
+    def editable_folder(self) -> str:
+        """The folder of an editable install; empty for any other."""
+        return self.source[1] if self.source and self.source[0] == "-e" else ""
+
+    @property
     def needs_torch(self) -> bool:
         """Whether it requires torch, and not only for an extra."""
         return any(re.match(r"(?i)torch(?![\w.-])(?!.*extra)", line) for line in self.requirements)

@@ -30,7 +30,7 @@ def built_in_place(folder: Path, environment: Environment, installed: Sequence[P
 
 def hiding(folder: Path, package: Package, modules: Sequence[str]) -> Path | None:
     """The source folder here that has the name of the package with these modules, and has not been built."""
-    if package.source and package.source[0] == "-e" and folder.is_relative_to(package.source[1]):
+    if package.editable_folder and folder.is_relative_to(package.editable_folder):
         return None  # its hook finds the modules for that folder
     for module in modules:
         top = top_package(module, package.site)

@@ -73,8 +73,8 @@ def of_libraries(missing: Sequence[str], torch: Torch | None, present: Mapping[s
         return Fault(name, lacking or "it was built for another torch")
     stem = name.partition(".so")[0]
     others = (each for each in present if each.startswith(f"{stem}.so.") and os.path.exists(present[each][0]))
-    if astray := next(filter(os.path.exists, present.get(name, ())), None):
-        meaning = f"that lies in {os.path.dirname(astray)}, where nothing leads the loader"
+    if astray := _where_it_lies(name, present):
+        meaning = astray
     elif other := next(others, None):
         meaning = f"it was built for another CUDA, and the environment has {other}"
     else:
@@ -91,11 +91,14 @@ def of_own_library(missing: Sequence[str], package: Package, present: Mapping[st
     likely = [name for name in missing if name.endswith(".so") or re.search("cuda|gpu|kernel", name)]
     if not (name := next(iter(certain or likely), None)):
         return None
-    astray = next(filter(os.path.exists, present.get(name, ())), None)
-    meaning = (
-        f"that lies in {os.path.dirname(astray)}, where nothing leads the loader" if astray else "its install lacks it"
-    )
+    meaning = _where_it_lies(name, present) or "its install lacks it"
     return Fault(name, meaning, is_of_cuda_or_torch=False, is_doubtful=not certain)
+
+
+def _where_it_lies(name: str, present: Mapping[str, Sequence[str]]) -> str:
+    """The meaning of a library that is in the environment and is not found; empty if it is not there."""
+    astray = next(filter(os.path.exists, present.get(name, ())), None)
+    return f"that lies in {os.path.dirname(astray)}, where nothing leads the loader" if astray else ""
 
 
 def of_a_companion(package: Package, built_with: Pair | None, torch: Torch | None) -> Fault | None:
